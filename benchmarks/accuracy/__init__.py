@@ -1,0 +1,1 @@
+"""How right the installed product is: python -m benchmarks.accuracy."""

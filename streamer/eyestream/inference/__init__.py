@@ -1,0 +1,1 @@
+"""The model file's contract, and the engines that run it."""

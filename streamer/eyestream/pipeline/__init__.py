@@ -1,0 +1,1 @@
+"""What joins the stages: decode, batch, infer, fit and store."""

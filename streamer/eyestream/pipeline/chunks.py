@@ -1,0 +1,95 @@
+"""The unit of work: a run of frames, on its way from a file to batches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, groupby, islice
+
+import numpy as np
+
+from eyestream.compiled import Array
+from eyestream.pipeline.measuring import Batch, Measurer
+from eyestream.results.layout import Status, blank_rows
+from eyestream.video.source import FrameSource, Span
+from eyestream.video.view import View
+
+SKIP = -1
+_LONGEST, _SHORTEST = 1024, 128  # frames, unless keyframes are further apart
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Frames to measure, and the rows of a result that they fill."""
+
+    job: int
+    span: Span
+    first: int  # the span's first frame
+    rows: Array  # per frame; SKIP for those that are done already
+    views: dict[str, View]  # by eye
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Finished rows of one eye."""
+
+    job: int
+    eye: str
+    rows: Array
+    records: Array
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Rows of one eye whose pictures are ready for the model."""
+
+    job: int
+    eye: str
+    rows: Array
+    batch: Batch
+
+
+@dataclass(frozen=True)
+class ChunkEnd:
+    """A chunk has been read to its end, or to an error that concerns only its own recording."""
+
+    job: int
+    error: str | None = None
+
+
+def cut_chunks(
+    job: int, source: FrameSource, rows: Array, views: dict[str, View], longest: Callable[[], int | None]
+) -> Iterator[Chunk]:
+    """Cut the frames whose row is not SKIP into chunks that start at keyframes, or that have at most `longest()`."""
+    entries = source.entry_points
+    length = int(np.clip(np.count_nonzero(rows != SKIP) // 8, _SHORTEST, _LONGEST))
+    starts = entries[np.unique(entries // length, return_index=True)[1]].tolist()
+    for start, stop in zip(starts, [*starts[1:], source.count], strict=True):
+        wanted = start + np.flatnonzero(rows[start:stop] != SKIP)
+        while len(wanted):
+            taken, wanted = np.split(wanted, [longest() or len(wanted)])
+            first, end = int(taken[0]), int(taken[-1]) + 1
+            yield Chunk(job, source.span(first, end), first, rows[first:end], views)
+
+
+def decode_chunk(chunk: Chunk, measurer: Measurer) -> Iterator[Waiting | Measured]:
+    """Yield a chunk's batches, each eye's from the same decode, and then the rows of frames that gave no picture."""
+    left = chunk.rows.tolist()
+    pictures = (p for p in chunk.span.decode(measurer.colour) if left[p.number - chunk.first] != SKIP)
+    for ((height, width, channels), studio_range), alike in groupby(
+        pictures, lambda p: (p.pixels.shape, p.studio_range)
+    ):
+        boxes = {eye: view.box(width, height) for eye, view in chunk.views.items()}
+        size = min(map(measurer.batch_size, boxes.values()))
+        for head in alike:
+            crops = {eye: np.empty((size, box.height, box.width, channels), np.uint8) for eye, box in boxes.items()}
+            rows: list[int] = []
+            for picture in chain([head], islice(alike, size - 1)):
+                for eye, box in boxes.items():
+                    crops[eye][len(rows)] = box.cut(picture.pixels)
+                rows.append(left[picture.number - chunk.first])
+                left[picture.number - chunk.first] = SKIP
+            for eye, box in boxes.items():
+                batch = measurer.prepare(crops[eye][: len(rows)], box, chunk.views[eye].rotation, studio_range)
+                yield Waiting(chunk.job, eye, np.array(rows), batch)
+    if len(lost := np.array([row for row in left if row != SKIP])):
+        for eye in chunk.views:
+            yield Measured(chunk.job, eye, lost, blank_rows(len(lost), measurer.roles.keypoints, Status.UNDECODABLE))

@@ -1,0 +1,51 @@
+"""From keypoints to the rows of a result."""
+
+from functools import cache
+
+import numpy as np
+
+from eyestream.compiled import Array
+from eyestream.geometry.ellipse import fit_pupils
+from eyestream.geometry.eyelids import fit_lids, visible_shares
+from eyestream.geometry.pupil_edge import refine_pupils
+from eyestream.inference.model import Roles
+from eyestream.results.layout import ELLIPSE, Status, blank_rows
+
+
+@cache
+def role_indices(roles: Roles) -> tuple[Array, ...]:
+    """Return the indices of the pupil's, the upper lid's, the lower lid's and the corners' keypoints."""
+    groups = (roles.pupil, roles.upper, roles.lower, roles.corners)
+    return tuple(np.array([roles.keypoints.index(name) for name in group], np.int64) for group in groups)
+
+
+def fit_keypoints(
+    keypoints: Array, roles: Roles, crops: Array | None = None, zoom: float = 1.0, origin: tuple[int, int] = (0, 0)
+) -> Array:
+    """Fit the pupil and the lids of every frame, and return the result's records.
+
+    Parameters
+    ----------
+    keypoints
+        (frame, keypoint, 3): x and y from `origin`, and likelihood.
+    crops, zoom
+        If given, the (frame, height, width) grey pixels from `origin` on which to refine the pupil, and how
+        many of them the network saw as one.
+    """
+    pupil, upper, lower, corner_indices = role_indices(roles)
+    ellipses, pupil_confidence = fit_pupils(keypoints, pupil)
+    corners, coefficients, lid_confidence, aperture = fit_lids(keypoints, upper, lower, corner_indices)
+    ellipses[aperture == 0] = np.nan  # a shut eye shows no pupil
+    if crops is not None:
+        refine_pupils(crops, ellipses, corners, coefficients, zoom)
+
+    rows = blank_rows(len(keypoints), roles.keypoints, Status.TRACKED)
+    rows["status"][np.isnan(ellipses[:, 0]) & np.isnan(corners[:, 0, 0])] = Status.NO_EYE
+    rows["pupil_confidence"], rows["pupil_visible"] = pupil_confidence, visible_shares(ellipses, corners, coefficients)
+    ellipses[:, :2] += origin
+    for name, values in zip(ELLIPSE, ellipses.T, strict=True):
+        rows[name] = values
+    rows["corners"], rows["lid_coefficients"] = corners + origin, coefficients
+    rows["lid_confidence"], rows["aperture"] = lid_confidence, aperture
+    rows["keypoints"], rows["likelihood"] = keypoints[..., :2] + np.array(origin, np.float32), keypoints[..., 2]
+    return rows

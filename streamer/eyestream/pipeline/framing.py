@@ -1,0 +1,172 @@
+"""Choosing a view from a sample of frames: where the eye is, and which way up."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from eyestream.compiled import Array
+from eyestream.inference.engine import Engine
+from eyestream.inference.model import Model
+from eyestream.pipeline.fitting import role_indices
+from eyestream.video.view import Box, View, model_input, to_crop_pixels
+
+_SURE = 0.45  # a sighting's score from which it counts as an eye
+_SMALL_EYE = 0.3  # of the frame's longer side: a narrower eye is worth zooming in on
+_MAX_SQUEEZE = 1.55  # the model was not shown frames much further from square than this
+_MARGIN = 0.85  # eye widths kept clear round every sighting, for slip
+_SMALLEST_WINDOW = 72  # pixels
+_WINDOW_LEVELS = 3  # each half the size of the last
+_SEARCHED_FRAMES = 12
+_USUAL_BONUS = 0.2  # of the `upright` output: decides for eyes that look alike both ways up, as a mouse's does
+
+
+@dataclass(frozen=True)
+class _Sightings:
+    """What the model saw in each of some boxes."""
+
+    score: Array  # high only for an open eye with a pupil, which little else resembles
+    centre: Array  # (..., 2) frame pixels
+    width: Array
+    upright: Array
+
+
+class Framer:
+    """Looks for the eye with a model that has an `upright` output."""
+
+    def __init__(self, model: Model, engine: Engine) -> None:
+        self._model, self._engine = model, engine
+
+    def choose(
+        self, frames: Sequence[Array], region: Box, rotations: Sequence[int], usual: int | None, search: bool
+    ) -> list[View]:
+        """Return a view of each eye in `region` of the frames, from left to right; at least one.
+
+        The crop stays `region` unless `search` is set and finds a small eye, or two.
+        """
+        rotation, whole = self._best_rotation(frames, region, rotations, usual)
+        seen = whole.score > _SURE
+        large = seen.mean() > 0.4 and np.median(whole.width[seen]) > _SMALL_EYE * max(region[2:])
+        if not search or (large and max(region[2:]) / min(region[2:]) < _MAX_SQUEEZE):
+            return [View(region, rotation)]
+        views = []
+        crops = self._search(frames, region, rotations)
+        for crop in crops:
+            turn, zoomed = self._best_rotation(frames, crop, rotations, usual)
+            if zoomed.score.mean() > (_SURE if len(crops) > 1 else whole.score.mean() - 0.05):
+                views.append(View(crop, turn))
+        return sorted(views, key=lambda view: view.crop or region) or [View(region, rotation)]
+
+    def _best_rotation(
+        self, frames: Sequence[Array], box: Box, rotations: Sequence[int], usual: int | None
+    ) -> tuple[int, _Sightings]:
+        turned = {rotation: self._look(frames, [box], rotation) for rotation in rotations}
+        evidence = (
+            np.max([sightings.score for sightings in turned.values()], 0) + 0.01
+        )  # blinks and black frames say little
+        votes = {
+            r: np.average(s.upright + s.score, weights=evidence) + _USUAL_BONUS * (r == usual)
+            for r, s in turned.items()
+        }
+        best = (
+            max(votes, key=lambda rotation: votes[rotation])
+            if evidence.max() > _SURE / 2 or usual not in turned
+            else usual
+        )
+        return best, turned[best]
+
+    def _search(self, frames: Sequence[Array], region: Box, rotations: Sequence[int]) -> list[Box]:
+        """Slide windows over the frames, and return a crop round each of up to two eyes."""
+        frames = frames[:: -(-len(frames) // _SEARCHED_FRAMES)]
+        looks = [
+            self._look(frames, _windows(region), rotation)
+            for rotation in {r % 180 if len(rotations) > 1 else r for r in rotations}
+        ]
+        score, centre, width = (
+            np.concatenate([getattr(look, name) for look in looks], 1) for name in ("score", "centre", "width")
+        )
+        # A real eye is seen at the same place from several windows, and a lookalike seldom is.
+        near = np.linalg.norm(centre[:, :, None] - centre[:, None], axis=3) < width[..., None] / 4
+        support = score * np.minimum((near * score[:, None]).sum(2), 3)
+        first = _strongest(support, score, centre, width)
+        apart = np.linalg.norm(centre - first[:, None, :2], axis=2) > 1.2 * first[:, 2:3]
+        second = _strongest(support * apart * (abs(np.log(width / first[:, 2:3])) < 0.4), score, centre, width)
+        if np.isfinite(second[:, 0]).mean() > 0.6 and np.nanmedian(second[:, 3]) > 0.7 * np.nanmedian(first[:, 3]):
+            pairs = np.stack([first, second], 1)[np.isfinite(second[:, 0])]
+            axis = int(np.median(abs(pairs[:, 0, :2] - pairs[:, 1, :2]), 0).argmax())
+            pairs = np.take_along_axis(pairs, pairs[..., axis].argsort(1)[..., None], 1)
+            halves = _split(region, axis, round(pairs[..., axis].mean()))
+            if all(min(half[2:]) > 0 for half in halves):
+                return [_crop_round(pairs[:, side], half) for side, half in enumerate(halves)]
+        first = first[np.isfinite(first[:, 0])]
+        return [_crop_round(first, region)] if len(first) >= len(frames) / 4 else []
+
+    def _look(self, frames: Sequence[Array], boxes: Sequence[Box], rotation: int) -> _Sightings:
+        """Run the model on every box of every frame; the results are (frame, box)."""
+        size = self._model.contract.input_size
+        inputs = np.concatenate(
+            [
+                model_input(np.ascontiguousarray(box.cut(frame))[None], rotation, size)
+                for frame, box in product(frames, boxes)
+            ]
+        )
+        outputs = self._engine.infer(inputs, self._engine.batch_size(inputs[0].size))
+        keypoints = outputs[0].reshape(len(frames), len(boxes), -1, 3)
+        for i, box in enumerate(boxes):
+            to_crop_pixels(keypoints[:, i], rotation, inputs.shape, (0, box.height, box.width))
+            keypoints[:, i, :, :2] += box[:2]
+        pupil, upper, lower, corners = role_indices(self._model.contract.roles)
+        ends = keypoints[:, :, corners, :2]
+        return _Sightings(
+            score=keypoints[:, :, pupil, 2].mean(2) * keypoints[:, :, [*upper, *lower], 2].mean(2),
+            centre=ends.mean(2),
+            width=np.linalg.norm(ends[:, :, 1] - ends[:, :, 0], axis=2) + 1e-3,
+            upright=outputs[self._model.upright_output or 0].reshape(len(frames), len(boxes)),
+        )
+
+
+def _windows(region: Box) -> list[Box]:
+    """Return squares of several sizes that overlap by half, laid out alike whichever way the frame is turned."""
+    sides = [min(region[2:]) >> level for level in range(_WINDOW_LEVELS)]
+
+    def starts(origin: int, length: int, side: int) -> Iterable[int]:
+        return (
+            np.linspace(origin, origin + length - side, -(-2 * (length - side) // side) + 1)
+            .round()
+            .astype(int)
+            .tolist()
+        )  # type: ignore[no-any-return]
+
+    return [
+        Box(x, y, side, side)
+        for side in [sides[0], *(side for side in sides[1:] if side >= _SMALLEST_WINDOW)]
+        for x, y in product(starts(region.x, region.width, side), starts(region.y, region.height, side))
+    ]
+
+
+def _strongest(support: Array, score: Array, centre: Array, width: Array) -> Array:
+    """Return each frame's best sighting as x, y, width and support; NaN where there is none to believe."""
+    frames, best = np.arange(len(support)), support.argmax(1)
+    sightings = np.column_stack([centre[frames, best], width[frames, best], support[frames, best]])
+    sightings[(score[frames, best] < _SURE) | (sightings[:, 3] < _SURE**2)] = np.nan
+    return sightings
+
+
+def _split(region: Box, axis: int, at: int) -> list[Box]:
+    x, y, width, height = region
+    if axis == 0:
+        return [Box(x, y, at - x, height), Box(at, y, x + width - at, height)]
+    return [Box(x, y, width, at - y), Box(x, at, width, y + height - at)]
+
+
+def _crop_round(sightings: Array, region: Box) -> Box:
+    """Return the squarest box within `region` that holds every sighting with room to spare."""
+    low, high = sightings[:, :2].min(0), sightings[:, :2].max(0)
+    side = max((high - low).max() + (1 + 2 * _MARGIN) * np.median(sightings[:, 2]), _SMALLEST_WINDOW)
+    size = np.minimum(round(side), region[2:])
+    size = np.minimum(
+        size, np.maximum(size.min() * 4 // 3, np.ceil(high - low + np.median(sightings[:, 2])).astype(int))
+    )
+    origin = np.clip(np.round((low + high - size + 1) / 2), region[:2], np.add(region[:2], region[2:]) - size)
+    return Box(*origin.astype(int).tolist(), *size.tolist())

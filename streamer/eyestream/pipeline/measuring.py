@@ -1,0 +1,103 @@
+"""A batch of eye pictures through the models and the fits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eyestream.compiled import Array
+from eyestream.errors import EyestreamError
+from eyestream.inference.engine import start_engine
+from eyestream.inference.model import Model, Roles
+from eyestream.pipeline.fitting import fit_keypoints
+from eyestream.video.view import Box, model_input, to_crop_pixels
+
+_BATCH_BYTES = 8 * 2**20  # of full-resolution pixels
+_LUMA = np.array([77, 150, 29], np.uint16)  # ITU-R BT.601, in 256ths
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Pictures of one eye, at full resolution and as each model takes them."""
+
+    box: Box
+    rotation: int
+    crops: Array  # (frame, height, width, channel)
+    inputs: list[Array]
+
+
+def join_roles(models: list[Model]) -> Roles:
+    """Return the roles of the models' keypoints, one model after the other."""
+    roles = [model.contract.roles for model in models]
+    if not roles or sum(bool(r.pupil) for r in roles) > 1 or sum(bool(r.upper or r.lower) for r in roles) > 1:
+        raise EyestreamError("give one model, or two of which one finds only the pupil and the other only the lids")
+    try:
+        return Roles(
+            *(
+                sum(group, ())
+                for group in zip(*((r.keypoints, r.corners, r.upper, r.lower, r.pupil) for r in roles), strict=True)
+            )
+        )
+    except ValueError as error:
+        raise EyestreamError(f"{' and '.join(model.name for model in models)} cannot run together: {error}") from error
+
+
+def to_grey(pictures: Array) -> Array:
+    """Return (..., 1) luma of grey or RGB bytes."""
+    return pictures if pictures.shape[-1] == 1 else ((pictures @ _LUMA + 128) >> 8).astype(np.uint8)[..., None]
+
+
+class Measurer:
+    """The models, loaded on a device. Several threads may use it at once."""
+
+    def __init__(self, models: list[Model], device: str, threads: int) -> None:
+        self.models, self.roles = models, join_roles(models)
+        self.engines = [start_engine(model, device, threads) for model in models]
+        self.colour = any(model.contract.channels == 3 for model in models)
+        self.device = self.engines[0].device
+        self.description = {
+            "engine": self.engines[0].name,
+            "device": self.device,
+            "precision": " and ".join(dict.fromkeys(engine.precision for engine in self.engines)),
+        }
+
+    def batch_size(self, box: Box) -> int:
+        """Return how many crops of this size make a batch."""
+        sizes = (model.contract.input_size or box[2:] for model in self.models)
+        best = min(
+            engine.batch_size(width * height) for engine, (width, height) in zip(self.engines, sizes, strict=True)
+        )
+        limit = _BATCH_BYTES * (1 if self.device == "cpu" else 8) // (box.width * box.height)
+        # A power of two, so that an engine compiles few shapes and pads no full batch.
+        return min(best, 1 << max(limit.bit_length() - 1, 0))
+
+    def warm_up(self) -> None:
+        """Compile the fits now, or load them from numba's cache. Only the main thread can be interrupted in that."""
+        box = Box(0, 0, 8, 8)
+        batch = self.prepare(np.zeros((1, 8, 8, 3 if self.colour else 1), np.uint8), box, 0)
+        self.fit(batch, np.zeros((1, len(self.roles.keypoints), 3), np.float32))
+
+    def prepare(self, crops: Array, box: Box, rotation: int, studio_range: bool = False) -> Batch:
+        """Turn and resize crops for each model."""
+        inputs = [
+            model_input(
+                crops if contract.channels == 3 else to_grey(crops), rotation, contract.input_size, studio_range
+            )
+            for contract in (model.contract for model in self.models)
+        ]
+        return Batch(box, rotation, crops, inputs)
+
+    def infer(self, batch: Batch) -> Array:
+        """Return (frame, keypoint, 3) x, y and likelihood, in the crops' pixels."""
+        found = []
+        for engine, frames in zip(self.engines, batch.inputs, strict=True):
+            found.append(engine.infer(frames, self.batch_size(batch.box))[0].astype(np.float32, copy=False))
+            to_crop_pixels(found[-1], batch.rotation, frames.shape, batch.crops.shape)
+        return np.concatenate(found, 1)
+
+    def fit(self, batch: Batch, keypoints: Array) -> Array:
+        """Return the result's records, in the stored frame's pixels."""
+        for model, frames in zip(self.models, batch.inputs, strict=True):
+            if model.contract.refine_pupil and model.contract.roles.pupil:
+                zoom = (batch.box.width * batch.box.height / (frames.shape[1] * frames.shape[2])) ** 0.5
+                return fit_keypoints(keypoints, self.roles, to_grey(batch.crops)[..., 0], zoom, batch.box[:2])
+        return fit_keypoints(keypoints, self.roles, origin=batch.box[:2])

@@ -1,0 +1,1 @@
+"""From what is on disk to eye streams with their clocks; one module per device."""

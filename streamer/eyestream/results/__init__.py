@@ -1,0 +1,1 @@
+"""The result store: its layout, and how it is written, resumed and opened."""

@@ -1,0 +1,146 @@
+"""Tables of numbers as people save them: any common separator, decimal commas, titles and empty rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eyestream.compiled import Array
+from eyestream.errors import EyestreamError
+
+_SAMPLE_LINES = 200
+_VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:eETZ /']*")  # a number or a date
+_MISSING = ["", "-", ".", "#n/a", "n/a", "na", "nan", "none", "null"]
+_UNIT = re.compile(r"(?:^|[^a-z])(s|secs?|seconds|ms|msecs?|millis\w*|[uµμ]s|usecs?|micros\w*|ns|nanos\w*)(?:$|[^a-z])")
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's cells as text. Its index is the line number in the file."""
+
+    path: Path
+    cells: pd.DataFrame
+
+    def column(self, name: str) -> str:
+        """Return the column's name as the file spells it, whatever the letter case and spacing."""
+        matches = [column for column in self.cells.columns if column.casefold().split() == name.casefold().split()]
+        if len(matches) != 1:
+            raise EyestreamError(f"{self.path}: no single column is called '{name}'; it has {self.listing()}")
+        return matches[0]
+
+    def listing(self) -> str:
+        """Return the column names, for a message."""
+        return ", ".join(f"'{column}'" for column in self.cells.columns)
+
+    def numbers(self, column: str) -> Array:
+        """Return a column as int64 if every cell is whole, else as float64 with NaN for empty cells."""
+        text = self.cells[column].str.strip()
+        text = text.mask(text.str.lower().isin(_MISSING))
+        values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        if (bad := values.isna() & text.notna()).any():
+            line = bad.idxmax()
+            raise EyestreamError(
+                f"{self.path}: line {line} has '{text[line]}' in column '{column}', which is not a plain number; "
+                "save it without units or thousands separators"
+            )
+        return values.to_numpy(np.int64 if values.dtype.kind == "i" else np.float64)
+
+
+def time_unit_in(name: str) -> str | None:
+    """Return the unit that a heading such as 'Timestamp [ms]' states: s, ms, us or ns."""
+    if not (found := _UNIT.search(name.lower())):
+        return None
+    word = found[1]
+    return "s" if word[0] == "s" else "ns" if word[0] == "n" else "ms" if word.startswith(("ms", "mil")) else "us"
+
+
+def read_table(path: Path) -> Table:
+    """Read a text table. Columns without a heading are called 'column 1' and so on."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise EyestreamError(f"{path}: {error.strerror}") from error
+    if "\0" in text:
+        raise EyestreamError(f"{path}: not UTF-8 text; save it as CSV UTF-8")
+    numbered = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"') and line[0] != "#"]
+    sample = [line for _, line in numbered[:_SAMPLE_LINES]]
+    separator = _find_separator(sample)
+    rows = [_split(line, separator) for line in sample]
+    first = _first_data_row(rows)
+    if first is None:
+        raise EyestreamError(f"{path}: it holds no rows of numbers")
+
+    width = max(len(row) for row in rows[max(first - 1, 0) :])
+    headings = _heading_row(rows[:first], max(sum(map(bool, row)) for row in rows[first:]))
+    names = [heading or f"column {i + 1}" for i, heading in enumerate((headings + [""] * width)[:width])]
+    names = [name if names.count(name) == 1 else f"{name} ({i + 1})" for i, name in enumerate(names)]
+    body = [(number, line) for number, line in numbered[first:] if not (headings and line in sample[first - 1 : first])]
+    try:
+        source = io.StringIO("\n".join(line for _, line in body))
+        cells = pd.read_csv(
+            source,
+            sep=separator.replace(" ", r"\s+"),
+            names=names,
+            dtype=str,
+            keep_default_na=False,
+            skipinitialspace=True,
+        )
+        if not isinstance(cells.index, pd.RangeIndex):
+            raise ValueError("a row has more cells than the heading")
+        cells.index = pd.Index([number for number, _ in body])
+    except ValueError as error:
+        raise EyestreamError(f"{path}: its rows do not line up: {str(error).strip()}") from error
+    cells = cells.fillna("")
+    return Table(path, cells[[name for name in names if name in headings or (cells[name] != "").any()]])
+
+
+def _split(line: str, separator: str) -> list[str]:
+    cells = line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def _first_data_row(rows: list[list[str]]) -> int | None:
+    """Return the first row of values that no heading follows; a title may hold numbers too."""
+    values = [sum(bool(_VALUE.fullmatch(cell)) for cell in row) for row in rows]
+    words = [sum(cell.lower() not in _MISSING for cell in row) - count for row, count in zip(rows, values, strict=True)]
+    last_heading = max(
+        (
+            i
+            for i in range(min(len(rows) // 2 + 1, 30))
+            if words[i] >= max(values) and not values[i] and (i == 0 or not all(values[max(i - 2, 0) : i]))
+        ),
+        default=-1,
+    )
+    return next((i for i in range(last_heading + 1, len(rows)) if values[i]), None)
+
+
+def _heading_row(rows: list[list[str]], width: int) -> list[str]:
+    """Return the row above the values that names most of their columns, if any does."""
+    full = [row for row in rows if sum(map(bool, row)) >= max(width - 1, min(width, 2))]
+    return full[-1] if full else []
+
+
+def _find_separator(lines: list[str]) -> str:
+    body = lines[len(lines) // 2 :]
+    for separator in "\t;|":
+        if body and all(separator in line for line in body):
+            return separator
+    if all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in body) and not _has_two_columns(lines, body):
+        return ";"  # one column with decimal commas
+    if Counter("," in line for line in body)[True] > len(body) / 2:
+        return ","
+    return " " if all(len(line.split()) > 1 and ":" not in line for line in body) else ";"
+
+
+def _has_two_columns(lines: list[str], body: list[str]) -> bool:
+    """Tell '3,1250' as two whole numbers from a decimal comma, by the heading or by a counting first column."""
+    headings = [line for line in lines[: len(lines) - len(body)] if not _VALUE.fullmatch(line.strip())]
+    if headings and "," not in headings[-1]:
+        return False
+    return all("," in line for line in body) and bool((np.diff([int(line.split(",")[0]) for line in body]) > 0).all())

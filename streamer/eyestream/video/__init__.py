@@ -1,0 +1,1 @@
+"""Frames from videos and image folders: indexing, decoding, and the view that a model gets."""

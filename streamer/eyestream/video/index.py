@@ -1,0 +1,151 @@
+"""The index of a video, made by reading every packet. Its header is never trusted for the frame count."""
+
+from array import array
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+import xxhash
+from av.container import InputContainer
+
+from eyestream.compiled import Array
+from eyestream.errors import EyestreamError
+from eyestream.video.decoding import Codec, VideoSpan
+from eyestream.video.packets import Bookmark, Packet, frame_packets, open_container
+from eyestream.video.source import check_frame_size
+
+_UNKNOWN = -(2**63)
+_KEY, _DISCARDED = 1, 2
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video file's frames, and where their packets lie."""
+
+    path: Path
+    codec: Codec
+    digest: str  # of every packet
+    count: int
+    frame_numbers: Array  # per packet, in file order; -1 for one that the file says not to show
+    keys: Array  # the packets at which decoding can start
+    key_positions: Array
+    key_stamps: Array
+    reach: int  # how far a packet can lie from its frame's place
+    reordered_blindly: bool  # frames are shown out of file order, and the container does not say how
+    needs_run_up: bool  # frames after a keyframe may depend on frames before it
+
+    @property
+    def entry_points(self) -> Array:
+        """The frames at which decoding can start cheaply, in order, from 0."""
+        return np.union1d(self.frame_numbers[self.keys].clip(0), [0])
+
+    def span(self, first: int, stop: int) -> VideoSpan:
+        """Return the frames from `first` up to `stop`."""
+        nearby = self.frame_numbers[first - min(first, self.reach) : stop + self.reach]
+        packets = np.flatnonzero((nearby >= first) & (nearby < stop)) + first - min(first, self.reach)
+        first_key, stop_key = np.searchsorted(self.keys, packets[[0, -1]], "right")
+        first_key = max(first_key - 1 - self.needs_run_up, 0)
+        begin, end = int(self.keys[first_key]), int(packets[-1]) + 1
+        if self.reordered_blindly:
+            end = self.keys[stop_key] if stop_key < len(self.keys) else len(self.frame_numbers)
+        position, stamp = (int(a[first_key]) for a in (self.key_positions, self.key_stamps))
+        return VideoSpan(
+            path=self.path.absolute(),
+            digest=self.digest,
+            codec=self.codec,
+            start=Bookmark(begin, None if position == _UNKNOWN else position, None if stamp == _UNKNOWN else stamp),
+            frame_numbers=self.frame_numbers[begin:end],
+            keys=self.keys[first_key:stop_key] - begin,
+            wanted=range(first, stop),
+            reordered_blindly=self.reordered_blindly,
+        )
+
+
+@dataclass(frozen=True)
+class OwnClock:
+    """What a video file says about its own frames."""
+
+    seconds: Array  # per frame, from the first; NaN if the file has no clock
+    declared: int  # how many frames its header or duration promises
+    cut_short: int  # about how many are missing from the end
+
+
+def index_video(path: Path) -> tuple[Video, OwnClock]:
+    """Read through a video once, without decoding it."""
+    with open_container(path) as container:
+        stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise EyestreamError(f"{path}: FFmpeg has no decoder for its video")
+        check_frame_size(path, stream.codec_context.width, stream.codec_context.height)
+        stamps, positions, flags, digest, second_key = _scan(container)
+        shown = flags & _DISCARDED == 0
+        if not shown.any() or not stream.codec_context.width:
+            raise EyestreamError(f"{path}: it holds no frames that can be read")
+        codec = Codec.of(stream.codec_context, path.stat().st_size // len(flags))
+        flags[0] |= _KEY
+        keys = np.flatnonzero(flags & _KEY).astype(np.int32)
+
+        has_clock = not container.format.flags & av.format.Flags.no_timestamps.value
+        knows_order = has_clock and container.format.name != "avi" and bool((stamps != _UNKNOWN).all())
+        # Sorting stays within each keyframe's group, so a clock that jumps back does not move frames.
+        order = np.lexsort((stamps, np.cumsum(flags & _KEY, dtype=np.int32))) if knows_order else np.arange(len(flags))
+        order = order[shown[order]]
+        frame_numbers = np.full(len(flags), -1, np.int32)
+        frame_numbers[order] = np.arange(len(order), dtype=np.int32)
+        seconds = np.full(len(order), np.nan)
+        if has_clock and len(known := np.flatnonzero(stamps[order] != _UNKNOWN)):
+            seconds[known] = (stamps[order[known]] - stamps[order[known[0]]]) * float(stream.time_base or np.nan)
+        clock = OwnClock(seconds, stream.frames, _count_cut_short(container, seconds, len(flags)))
+
+    reordered_blindly = codec.reorders and not knows_order
+    open_groups = bool(
+        (np.minimum.reduceat(np.where(shown, frame_numbers, len(flags)), keys) < frame_numbers[keys]).any()
+    )
+    video = Video(
+        path=path,
+        codec=codec,
+        digest=digest,
+        count=len(order),
+        frame_numbers=frame_numbers,
+        keys=keys,
+        key_positions=positions[keys] if (np.diff(positions) > 0).all() else np.full(len(keys), _UNKNOWN),
+        key_stamps=stamps[keys],
+        reach=int(abs(order - np.arange(len(order))).max()),
+        reordered_blindly=reordered_blindly,
+        needs_run_up=reordered_blindly or open_groups or not (second_key is None or codec.decodes_alone(second_key)),
+    )
+    return video, clock
+
+
+def _scan(container: InputContainer) -> tuple[Array, Array, Array, str, Packet | None]:
+    """Return each packet's time, position and flags, a digest of them all, and the second keyframe."""
+    stamps, positions, flags, digest, second_key = array("q"), array("q"), bytearray(), xxhash.xxh3_128(), None
+    by_decoding_time = container.format.name == "avi"  # it has no other; FFmpeg guesses the rest
+    for packet in frame_packets(container):
+        stamp, is_key = packet.dts if by_decoding_time else packet.pts, packet.is_keyframe
+        if is_key and second_key is None and flags:
+            second_key = packet
+        stamps.append(_UNKNOWN if stamp is None else stamp)
+        positions.append(packet.pos or 0)
+        flags.append(is_key * _KEY + packet.is_discard * _DISCARDED)
+        digest.update(packet)
+    return np.asarray(stamps), np.asarray(positions), np.frombuffer(flags, np.uint8), digest.hexdigest(), second_key
+
+
+def _count_cut_short(container: InputContainer, seconds: Array, packets: int) -> int:
+    """Estimate how many frames the file promises beyond its last readable one."""
+    stream = container.streams.video[0]
+    if "mp4" in container.format.name:  # its index lists every frame, less those that an edit list drops
+        return max(len(stream.index_entries) - packets, 0)
+    if container.format.name == "avi" and stream.time_base:
+        promised = float(stream.frames * stream.time_base)
+    elif "DURATION" in stream.metadata:
+        hours, minutes, rest = map(float, stream.metadata["DURATION"].split(":"))
+        promised = 3600 * hours + 60 * minutes + rest - float((stream.start_time or 0) * (stream.time_base or 0))
+    else:
+        return 0
+    if not seconds[-1] > 0:
+        return 0
+    missing = round(promised / seconds[-1] * (len(seconds) - 1)) - len(seconds)
+    return missing if missing > 2 else 0  # durations are rounded, and may count the decoder's delay

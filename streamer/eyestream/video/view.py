@@ -1,0 +1,110 @@
+"""The part of a frame that a model sees: cropped, turned upright and resized, and the way back."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from eyestream.compiled import Array, compiled
+
+ROTATIONS = (0, 90, 180, 270)
+_WEIGHT_BITS = 8  # a byte times a weight then fits 16 bits, which vectorises best
+
+
+class Box(NamedTuple):
+    """A rectangle of whole pixels; x and y are its first column and row."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def fits(self, width: int, height: int) -> bool:
+        """Tell whether the box is not empty and lies inside a frame of this size."""
+        return 0 <= self.x < self.x + self.width <= width and 0 <= self.y < self.y + self.height <= height
+
+    def cut(self, pixels: Array) -> Array:
+        """Return the box's part of a (height, width, ...) picture."""
+        return pixels[self.y : self.y + self.height, self.x : self.x + self.width]
+
+
+@dataclass(frozen=True)
+class View:
+    """Where an eye is in the stored frames, and which way up."""
+
+    crop: Box | None = None  # None is the whole frame
+    rotation: int = 0  # degrees clockwise that turn the eye upright
+
+    def box(self, width: int, height: int) -> Box:
+        """Return the crop for a frame of this size; an odd-sized still that it does not fit is taken whole."""
+        return self.crop if self.crop and self.crop.fits(width, height) else Box(0, 0, width, height)
+
+
+def model_input(crops: Array, rotation: int, size: tuple[int, int] | None, studio_range: bool = False) -> Array:
+    """Turn and resize (frame, height, width, channel) crops to a model's (width, height), if it has one."""
+    count, height, width, channels = crops.shape
+    if size is not None:
+        new_width, new_height = size[::-1] if rotation % 180 else size
+        resized = np.empty((count, new_height, new_width, channels), np.uint8)
+        _resize(crops, *_taps(height, new_height), *_taps(width, new_width), _levels(studio_range), resized)
+        crops = resized
+    elif studio_range:
+        crops = _levels(studio_range)[crops]
+    return np.ascontiguousarray(np.rot90(crops, -rotation // 90, (1, 2)))
+
+
+def to_crop_pixels(keypoints: Array, rotation: int, input_shape: tuple[int, ...], crop_shape: tuple[int, ...]) -> None:
+    """Map (frame, keypoint, x y ...) from a model's input back to the crop, in place, centre to centre."""
+    x, y = (keypoints[..., 0] + 0.5) / input_shape[2], (keypoints[..., 1] + 0.5) / input_shape[1]
+    for _ in range(rotation // 90):
+        x, y = y, 1 - x
+    keypoints[..., 0], keypoints[..., 1] = x * crop_shape[2] - 0.5, y * crop_shape[1] - 0.5
+
+
+@lru_cache
+def _levels(studio_range: bool) -> Array:
+    levels = np.arange(256)
+    return (((levels - 16) * 255 / 219).round().clip(0, 255) if studio_range else levels).astype(np.uint8)
+
+
+@lru_cache
+def _taps(old: int, new: int) -> tuple[Array, Array]:
+    """Return which old pixels make each new one, and their weights: an area mean, or linear when enlarging."""
+    footprint = max(old / new, 1)
+    left = (np.arange(new)[:, None] + 0.5) * old / new - footprint / 2
+    edges = np.floor(left) + np.arange(np.ceil(footprint) + 2)
+    covered = np.round(((edges - left) / footprint).clip(0, 1) * 2**_WEIGHT_BITS)
+    return edges[:, :-1].clip(0, old - 1).astype(np.uint32), np.diff(covered).astype(np.uint16)
+
+
+@compiled
+def _resize(
+    frames: Array, rows: Array, row_weights: Array, columns: Array, column_weights: Array, levels: Array, resized: Array
+) -> None:
+    """Resize a whole batch in one call. OpenCV's exact area mean takes several times as long."""
+    count, height, width, channels = frames.shape
+    new_height, new_width = resized.shape[1:3]
+    lines, new_lines = frames.reshape(count, height, width * channels), resized.reshape(count, new_height, -1)
+    wide, narrow = np.empty(width * channels, np.uint16), np.empty(new_height, np.uint32)
+    # Both passes add up whole rows, which vectorises; the picture is transposed in between.
+    transposed = np.empty((width * channels, new_height), np.uint16)
+    for frame in range(count):
+        for row in range(new_height):
+            wide[:] = 0
+            for tap in range(rows.shape[1]):
+                line, weight = lines[frame, rows[row, tap]], row_weights[row, tap]
+                for x in range(len(wide) if weight else 0):
+                    wide[x] += line[x] * weight
+            for x in range(len(wide)):
+                transposed[x, row] = wide[x]
+        for column in range(new_width):
+            for channel in range(channels):
+                narrow[:] = 1 << (2 * _WEIGHT_BITS - 1)
+                for tap in range(columns.shape[1]):
+                    strip, weight = transposed[columns[column, tap] * channels + channel], column_weights[column, tap]
+                    for y in range(new_height if weight else 0):
+                        narrow[y] += strip[y] * weight
+                output = new_lines[frame, :, column * channels + channel]
+                for y in range(new_height):
+                    output[y] = levels[narrow[y] >> (2 * _WEIGHT_BITS)]

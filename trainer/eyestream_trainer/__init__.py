@@ -1,0 +1,1 @@
+"""Training for eyestream: rendered eyes, the compact network and its export."""

@@ -1,0 +1,1 @@
+"""The compact keypoint network that eyestream ships, and how it is trained."""

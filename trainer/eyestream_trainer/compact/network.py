@@ -1,0 +1,116 @@
+"""The compact keypoint network: a small U-Net whose attention maps pool features for a linear read-out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+INPUT_SIZE = 96
+STRIDE = 8
+GRID = INPUT_SIZE // STRIDE
+_OFFSET_SCALE = 16.0  # pixels per unit of read-out, so that a fresh network starts at a useful scale
+_FLAT_VARIANCE = 4.0  # grey levels squared; keeps standardising from blowing a black frame's noise up
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The network's answer for a batch, before any sigmoid."""
+
+    points: Tensor  # (batch, keypoint, 2), input pixels
+    likelihood_logits: Tensor  # (batch, keypoint)
+    map_logits: Tensor  # (batch, map, GRID * GRID)
+    upright_logit: Tensor  # (batch,)
+
+
+def cell_centres() -> Tensor:
+    """Return the x and y of every cell of an attention map, as (GRID * GRID, 2) input pixels."""
+    steps = torch.arange(GRID) * STRIDE + (STRIDE - 1) / 2
+    return torch.cartesian_prod(steps, steps).flip(1)
+
+
+class _Layer(nn.Module):
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+        self.norm: nn.Module = nn.BatchNorm2d(outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.relu(self.norm(self.conv(features)), inplace=True)
+
+
+class CompactNetwork(nn.Module):
+    """Find keypoints in 96x96 grey frames with about 9 million multiply-adds.
+
+    Each attention map says where to look. A keypoint is its map's centre of mass plus a linear function
+    of the features under the map. Neighbouring keypoints share a map, which keeps decoding cheap and
+    stops the points of one pupil from settling on different blobs.
+
+    Parameters
+    ----------
+    maps
+        For each keypoint, the index of its attention map.
+    """
+
+    maps: Tensor
+    cells: Tensor
+
+    def __init__(self, maps: Sequence[int]) -> None:
+        super().__init__()
+        fine, middle, coarse = 32, 64, 96
+        self.down8 = nn.Sequential(_Layer(1, 16, 4, 4), _Layer(16, fine, stride=2), _Layer(fine, fine))
+        self.down16 = nn.Sequential(_Layer(fine, middle, stride=2), _Layer(middle, middle))
+        self.down32 = nn.Sequential(_Layer(middle, coarse, stride=2), _Layer(coarse, coarse))
+        self.narrow32 = _Layer(coarse, middle, 1)
+        self.up16 = nn.Sequential(_Layer(middle, middle), _Layer(middle, fine, 1))
+        self.up8 = nn.Sequential(_Layer(fine, fine), _Layer(fine, middle, 1))
+        self.attention = nn.Linear(middle, max(maps) + 1, bias=False)
+        self.readout = nn.Parameter(torch.randn(len(maps), 3, middle) * 0.01)
+        self.context = nn.Linear(coarse, 3 * len(maps))  # what the picture as a whole says of each keypoint
+        self.upright = nn.Linear(coarse, 1)
+        nn.init.zeros_(self.context.weight)
+        self.spread_weight = nn.Parameter(torch.zeros(len(maps)))
+        self.register_buffer("maps", torch.tensor(maps), persistent=False)
+        self.register_buffer("cells", cell_centres(), persistent=False)
+
+    def predict(self, frames: Tensor) -> Prediction:
+        """Run on (batch, 1, 96, 96) float grey levels, 0 to 255."""
+        stride8 = self.down8(functional.layer_norm(frames, frames.shape[1:], eps=_FLAT_VARIANCE))
+        stride16 = self.down16(stride8)
+        stride32 = self.down32(stride16)
+        merged = self.up16(stride16 + functional.interpolate(self.narrow32(stride32), scale_factor=2.0))
+        features = self.up8(stride8 + functional.interpolate(merged, scale_factor=2.0))
+        features = features.permute(0, 2, 3, 1).flatten(1, 2)
+
+        map_logits = self.attention(features).transpose(1, 2)
+        weights = map_logits.softmax(2)
+        pooled = weights @ features
+        centres = weights @ self.cells
+        # A map torn between two places gives a point between them: its spread lets the likelihood know.
+        variance = weights @ self.cells.square().sum(1, keepdim=True) - centres.square().sum(2, keepdim=True)
+        spread = torch.log1p(variance[:, self.maps, 0].relu() / STRIDE**2)
+
+        context = stride32.mean((2, 3))
+        read = torch.einsum("bkc,kvc->bkv", pooled[:, self.maps], self.readout)
+        read = read + self.context(context).unflatten(1, (-1, 3))
+        return Prediction(
+            points=centres[:, self.maps] + _OFFSET_SCALE * read[..., :2],
+            likelihood_logits=read[..., 2] + self.spread_weight * spread,
+            map_logits=map_logits,
+            upright_logit=self.upright(context)[:, 0],
+        )
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Follow the model file's contract: uint8 (batch, 96, 96, 1) to `keypoints` and `upright`."""
+        found = self.predict(frames.reshape(-1, 1, INPUT_SIZE, INPUT_SIZE).float())
+        keypoints = torch.cat([found.points, found.likelihood_logits.sigmoid()[..., None]], 2)
+        return keypoints, found.upright_logit.sigmoid()
+
+    def fold_batch_norm(self) -> None:
+        """Merge each batch norm into its convolution, so the exported weights are the whole model."""
+        self.eval()
+        for layer in self.modules():
+            if isinstance(layer, _Layer) and isinstance(layer.norm, nn.BatchNorm2d):
+                layer.conv, layer.norm = fuse_conv_bn_eval(layer.conv, layer.norm), nn.Identity()

@@ -1,0 +1,73 @@
+"""Rebuild the bundled model: python -m eyestream_trainer.compact.rebuild DATA."""
+
+import logging
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import numpy as np
+import torch
+import typer
+
+from eyestream.inference.model import BUNDLED_FOLDER, DEFAULT_MODEL
+from eyestream_trainer.compact.examples import EXAMPLE, Examples, read_headsets, read_meye, render_examples
+from eyestream_trainer.compact.export import write_model
+from eyestream_trainer.compact.layout import ROLES
+from eyestream_trainer.compact.training import Recipe, draw_batch, train
+from eyestream_trainer.quantization import write_int8
+
+logger = logging.getLogger(__name__)
+
+_PICTURES_PER_TASK = 500
+_CALIBRATION_BATCHES = 16
+
+
+def rebuild(
+    data: Annotated[
+        Path | None,
+        typer.Argument(help="Folder with meye/, neon/ and invisible/. Without it, only rendered eyes are used."),
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o")] = BUNDLED_FOLDER / f"{DEFAULT_MODEL}.onnx",
+    work: Annotated[
+        Path, typer.Option(help="Holds the rendered pictures and the checkpoint; a run resumes from it.")
+    ] = Path("build/model"),
+    pictures: Annotated[int, typer.Option(help="How many eyes to render.")] = 160_000,
+    steps: int = Recipe.steps,
+    threads: Annotated[int, typer.Option(help="Cores for training; rendering uses all.")] = 1,
+) -> None:
+    """Render eyes, train the compact network on them, and write it as float and int8 ONNX."""
+    torch.set_num_threads(threads)
+    cv2.setNumThreads(1)
+    work.mkdir(parents=True, exist_ok=True)
+    rendered = _render(pictures, work / f"rendered-{pictures}.npy")
+    if data:
+        real, recipe = np.concatenate([read_meye(data / "meye"), read_headsets(data)]), Recipe(steps)
+    else:
+        real, recipe = rendered[:1], Recipe(steps, real_per_batch=0, self_label_at=())
+    write_model(train(rendered, real, recipe, work / f"checkpoint-{steps}.pt"), ROLES, output)
+
+    rng = np.random.default_rng(recipe.seed)
+    frames = torch.cat([draw_batch(rendered, real, recipe, rng).frames for _ in range(_CALIBRATION_BATCHES)])
+    logger.info("wrote %s and %s", output, write_int8(output, frames.permute(0, 2, 3, 1).byte().numpy()))
+
+
+def _render(count: int, path: Path) -> Examples:
+    if not path.exists():
+        logger.info("rendering %d eyes", count)
+        examples = np.empty(count, EXAMPLE)
+        tasks = [range(count)[first : first + _PICTURES_PER_TASK] for first in range(0, count, _PICTURES_PER_TASK)]
+        with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+            for seeds, rendered in zip(tasks, pool.map(render_examples, tasks), strict=True):
+                examples[seeds.start : seeds.stop] = rendered
+        np.save(path.with_suffix(".partial.npy"), examples)
+        path.with_suffix(".partial.npy").replace(path)
+    return np.load(path, mmap_mode="r")
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    for name in (__name__, "eyestream_trainer"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    typer.run(rebuild)
