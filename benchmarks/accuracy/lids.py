@@ -14,7 +14,12 @@ SHUT = {
     EVAL / "dikablis" / "eye.mp4": [range(1520, 1601), range(2660, 2761)],
     EVAL / "clips" / "three-blinks.mp4": [range(frame, frame + 1) for frame in (23, 136, 209)],
 }
-WITH_BLINKS = [*SHUT, EVAL / "pylids-blink" / "eye.mp4", EVAL / "giw" / "eye.mp4", EVAL / "clips" / "core-192-overexposed.avi"]
+WITH_BLINKS = [
+    *SHUT,
+    EVAL / "pylids-blink" / "eye.mp4",
+    EVAL / "giw" / "eye.mp4",
+    EVAL / "clips" / "core-192-overexposed.avi",
+]
 
 
 def _distances(points, curves):
@@ -41,9 +46,13 @@ def score_mouse_lids():
     source, labels = EVAL / "mouse-lids" / "images", pd.read_csv(EVAL / "mouse-lids" / "labels.csv", index_col="image")
     labels = labels.loc[natsorted(labels.index)]
     points = np.stack([labels.filter(like=axis).to_numpy(float) for axis in "xy"], 2)
-    errors = np.array([_distances(*pair) for pair in zip(points, eyestream.lid_curves(tracked(source), 400).values, strict=True)])
+    errors = np.array(
+        [_distances(*pair) for pair in zip(points, eyestream.lid_curves(tracked(source), 400).values, strict=True)]
+    )
     draw_worst("mouse-lids", source, np.median(errors, 1), points)
-    print(f"Lids on mouse-lids: median {np.median(errors):.2f} px; no lids in {np.isinf(errors[:, 0]).mean():.0%} of stills")
+    print(
+        f"Lids on mouse-lids: median {np.median(errors):.2f} px; no lids in {np.isinf(errors[:, 0]).mean():.0%} of stills"
+    )
 
 
 def score_shut_eyes():
@@ -54,9 +63,13 @@ def score_shut_eyes():
         shut = eye.isel(frame=np.concatenate(spells))
         pupils += list(np.isfinite(shut.pupil_x.values))
         share = (shut.aperture / eye.aperture.median()).fillna(np.inf)
-        print(f"Shut frames of {source.parent.name}/{source.name}: median aperture {share.median():.1%} of open, {(share < 0.1).mean():.0%} under 10%")
+        print(
+            f"Shut frames of {source.parent.name}/{source.name}: median aperture {share.median():.1%} of open, {(share < 0.1).mean():.0%} under 10%"
+        )
     print(f"Pupils reported on {len(pupils)} shut frames: {np.mean(pupils):.2%}")
     for source in WITH_BLINKS:
         aperture = tracked(source).aperture
         lowest = aperture.rolling(frame=3).median().min() / aperture.median()
-        print(f"Lowest aperture over three frames of {source.parent.name}/{source.name}: {lowest:.1%} of open; lids in {aperture.notnull().mean():.1%} of frames")
+        print(
+            f"Lowest aperture over three frames of {source.parent.name}/{source.name}: {lowest:.1%} of open; lids in {aperture.notnull().mean():.1%} of frames"
+        )

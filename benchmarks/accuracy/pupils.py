@@ -10,7 +10,10 @@ from benchmarks.accuracy.tracking import OUTPUT, draw_worst, grey_frames, option
 from eyestream.inference.model import DEFAULT_MODEL, load_model
 from eyestream_trainer.compact.examples import VALIDATION_SUBJECTS
 
-SOURCES = {name: DATA / "eval" / name / ("images" if name == "itmo" else "eye.mp4") for name in ("dikablis", "giw", "lpw", "itmo")}
+SOURCES = {
+    name: DATA / "eval" / name / ("images" if name == "itmo" else "eye.mp4")
+    for name in ("dikablis", "giw", "lpw", "itmo")
+}
 
 
 def _labels(name):
@@ -44,7 +47,9 @@ def score_centres(with_peers):
                 detect = peers.detector(tracker)
                 errors = _errors(np.array([detect(frame)[:2] for frame in grey_frames(source)]), _labels(name))
             scores.append(_within(errors))
-        print(f"{tracker:14}" + "".join(f"{near:8.1f} /{far:5.1f}"[-14:] for near, far in [*scores, np.mean(scores, 0)]))
+        print(
+            f"{tracker:14}" + "".join(f"{near:8.1f} /{far:5.1f}"[-14:] for near, far in [*scores, np.mean(scores, 0)])
+        )
     errors = np.concatenate([_errors(_centres(tracked(source)), _labels(name)) for name, source in SOURCES.items()])
     print(f"Reported pupils more than 10 px off: {np.mean(errors[np.isfinite(errors)] > 10):.2%}")
     for name in ("dikablis", "itmo"):

@@ -51,11 +51,16 @@ def draw_worst(name, source, errors, labels):
                 cv2.polylines(tile, [((curve + 0.5) * scale).astype(np.int32)], False, (0, 0, 255))
         if np.isfinite(fit.pupil_x):
             x, y, major, minor = (float(fit[f"pupil_{part}"]) * scale for part in ("x", "y", "major", "minor"))
-            cv2.ellipse(tile, ((x + scale / 2 - 0.5, y + scale / 2 - 0.5), (major, minor), float(fit.pupil_angle)), (0, 255, 0))
+            cv2.ellipse(
+                tile, ((x + scale / 2 - 0.5, y + scale / 2 - 0.5), (major, minor), float(fit.pupil_angle)), (0, 255, 0)
+            )
         for point in np.reshape(labels[row], (-1, 2)):
             if np.isfinite(point).all():
                 cv2.circle(tile, ((point + 0.5) * scale).astype(int).tolist(), 1, (0, 255, 255), -1)
         caption = f"{row}: {errors[row]:.1f} px, p {float(fit.pupil_confidence):.2f}"
         tiles.append(cv2.putText(tile, caption, (3, _TILE - 5), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 0)))
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % _COLUMNS)
-    cv2.imwrite(OUTPUT / f"worst-{name}.png", np.vstack([np.hstack(tiles[i : i + _COLUMNS]) for i in range(0, len(tiles), _COLUMNS)]))
+    cv2.imwrite(
+        OUTPUT / f"worst-{name}.png",
+        np.vstack([np.hstack(tiles[i : i + _COLUMNS]) for i in range(0, len(tiles), _COLUMNS)]),
+    )

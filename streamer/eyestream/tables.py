@@ -106,18 +106,19 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _first_data_row(rows: list[list[str]]) -> int | None:
-    """Return the first row of values that no heading follows; a title may hold numbers too."""
+    """Return the first row that looks like the later ones and is no title: titles may hold numbers too."""
     values = [sum(bool(_VALUE.fullmatch(cell)) for cell in row) for row in rows]
     words = [sum(cell.lower() not in _MISSING for cell in row) - count for row, count in zip(rows, values, strict=True)]
-    last_heading = max(
-        (
-            i
-            for i in range(min(len(rows) // 2 + 1, 30))
-            if words[i] >= max(values) and not values[i] and (i == 0 or not all(values[max(i - 2, 0) : i]))
-        ),
-        default=-1,
+    usual_words = max(
+        (count for count, numbers in list(zip(words, values, strict=True))[len(rows) // 2 :] if numbers), default=0
     )
-    return next((i for i in range(last_heading + 1, len(rows)) if values[i]), None)
+    is_heading = [count > usual_words and not numbers for count, numbers in zip(words, values, strict=True)] + [False]
+    for i in range(len(rows)):
+        if values[i] and words[i] <= usual_words and (not is_heading[i + 1] or is_heading[i - 1]):
+            while i and not words[i - 1] and not values[i - 1]:  # rows of missing values count
+                i -= 1
+            return i
+    return None
 
 
 def _heading_row(rows: list[list[str]], width: int) -> list[str]:
@@ -128,10 +129,14 @@ def _heading_row(rows: list[list[str]], width: int) -> list[str]:
 
 def _find_separator(lines: list[str]) -> str:
     body = lines[len(lines) // 2 :]
+    if not body:
+        return ","
     for separator in "\t;|":
-        if body and all(separator in line for line in body):
+        if all(separator in line for line in body):
             return separator
-    if all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in body) and not _has_two_columns(lines, body):
+    if all(re.fullmatch(r"\s*-?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?\s*", line) for line in body) and not _has_two_columns(
+        lines, body
+    ):
         return ";"  # one column with decimal commas
     if Counter("," in line for line in body)[True] > len(body) / 2:
         return ","
@@ -143,4 +148,6 @@ def _has_two_columns(lines: list[str], body: list[str]) -> bool:
     headings = [line for line in lines[: len(lines) - len(body)] if not _VALUE.fullmatch(line.strip())]
     if headings and "," not in headings[-1]:
         return False
-    return all("," in line for line in body) and bool((np.diff([int(line.split(",")[0]) for line in body]) > 0).all())
+    return all("," in line for line in body) and bool(
+        (np.diff([float(line.split(",")[0].replace(".", "")) for line in body]) > 0).all()
+    )

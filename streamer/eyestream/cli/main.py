@@ -1,5 +1,6 @@
 """The `eyestream` program."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -28,3 +29,5 @@ def main() -> None:
         app(prog_name="eyestream")
     except (EyestreamError, OSError) as error:
         sys.exit(f"error: {describe(error)}")
+    finally:
+        gc.freeze()  # spares the interpreter a last, pointless collection

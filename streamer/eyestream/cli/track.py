@@ -1,5 +1,6 @@
 """`eyestream track`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -44,9 +45,13 @@ def track(
 
     Running the same command again resumes unfinished results and skips finished ones.
     """
+    gc.disable()  # imports make no garbage, and looking for it among them costs a tenth of a second
     from eyestream.cli.display import print_summary, progress_bar
     from eyestream.inference.model import DEFAULT_MODEL
     from eyestream.pipeline.api import track_many
+
+    gc.freeze()
+    gc.enable()
 
     options = {"device": device, "rotate": rotate, "timestamps": timestamps, "fps": fps, "start": start, "end": end}
     options |= {"mm_per_pixel": mm_per_pixel, "threads": threads, "scheduler": scheduler, "overwrite": overwrite}

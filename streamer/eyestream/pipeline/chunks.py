@@ -1,5 +1,6 @@
 """The unit of work: a run of frames, on its way from a file to batches."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
@@ -12,6 +13,7 @@ from eyestream.results.layout import Status, blank_rows
 from eyestream.video.source import FrameSource, Span
 from eyestream.video.view import View
 
+Stopwatch = Callable[[str, float], None]  # told the seconds that a stage took
 SKIP = -1
 _LONGEST, _SHORTEST = 1024, 128  # frames, unless keyframes are further apart
 
@@ -70,9 +72,10 @@ def cut_chunks(
             yield Chunk(job, source.span(first, end), first, rows[first:end], views)
 
 
-def decode_chunk(chunk: Chunk, measurer: Measurer) -> Iterator[Waiting | Measured]:
+def decode_chunk(chunk: Chunk, measurer: Measurer, spent: Stopwatch) -> Iterator[Waiting | Measured]:
     """Yield a chunk's batches, each eye's from the same decode, and then the rows of frames that gave no picture."""
     left = chunk.rows.tolist()
+    started = time.perf_counter()
     pictures = (p for p in chunk.span.decode(measurer.colour) if left[p.number - chunk.first] != SKIP)
     for ((height, width, channels), studio_range), alike in groupby(
         pictures, lambda p: (p.pixels.shape, p.studio_range)
@@ -89,7 +92,20 @@ def decode_chunk(chunk: Chunk, measurer: Measurer) -> Iterator[Waiting | Measure
                 left[picture.number - chunk.first] = SKIP
             for eye, box in boxes.items():
                 batch = measurer.prepare(crops[eye][: len(rows)], box, chunk.views[eye].rotation, studio_range)
+                spent("decode", time.perf_counter() - started)
                 yield Waiting(chunk.job, eye, np.array(rows), batch)
+                started = time.perf_counter()
     if len(lost := np.array([row for row in left if row != SKIP])):
         for eye in chunk.views:
             yield Measured(chunk.job, eye, lost, blank_rows(len(lost), measurer.roles.keypoints, Status.UNDECODABLE))
+
+
+def measure_batch(waiting: Waiting, measurer: Measurer, spent: Stopwatch) -> Measured:
+    """Run the models and the fits on a batch."""
+    started = time.perf_counter()
+    keypoints = measurer.infer(waiting.batch)
+    inferred = time.perf_counter()
+    records = measurer.fit(waiting.batch, keypoints)
+    spent("infer", inferred - started)
+    spent("fit", time.perf_counter() - inferred)
+    return Measured(waiting.job, waiting.eye, waiting.rows, records)

@@ -11,7 +11,7 @@ from typing import Any
 from eyestream import __version__
 from eyestream.errors import EyestreamError, describe, missing_extra
 from eyestream.inference.model import Model, load_model
-from eyestream.pipeline.chunks import Chunk, ChunkEnd, Measured, decode_chunk
+from eyestream.pipeline.chunks import Chunk, ChunkEnd, Measured, decode_chunk, measure_batch
 from eyestream.pipeline.measuring import Measurer
 from eyestream.pipeline.threads import POLL_S
 
@@ -89,7 +89,8 @@ class ClusterWorkers:
         for stage, spent in seconds.items():
             self.stage_seconds[stage] += spent
         frames = sum(len(piece.rows) for piece in measured) / len({piece.eye for piece in measured})
-        self.longest_chunk = max(int(_CHUNK_S * frames / sum(seconds.values())), 1)
+        if seconds:  # none if every frame was damaged
+            self.longest_chunk = max(int(_CHUNK_S * frames / sum(seconds.values())), 1)
         return [*measured, ChunkEnd(job)]
 
     def close(self) -> None:
@@ -114,14 +115,10 @@ def _describe(setup: _Setup) -> dict[str, str]:
 
 
 def _measure_chunk(setup: _Setup, chunk: Chunk) -> tuple[list[Measured], dict[str, float]]:
-    measurer, measured = _load(setup), []
-    started, inferring, fitting = time.perf_counter(), 0.0, 0.0
-    for piece in decode_chunk(chunk, measurer):
-        if not isinstance(piece, Measured):
-            decoded = time.perf_counter()
-            keypoints = measurer.infer(piece.batch)
-            inferred = time.perf_counter()
-            piece = Measured(piece.job, piece.eye, piece.rows, measurer.fit(piece.batch, keypoints))
-            inferring, fitting = inferring + inferred - decoded, fitting + time.perf_counter() - inferred
-        measured.append(piece)
-    return measured, {"decode": time.perf_counter() - started - inferring - fitting, "infer": inferring, "fit": fitting}
+    measurer, seconds = _load(setup), defaultdict[str, float](float)
+
+    def spent(stage: str, taken: float) -> None:
+        seconds[stage] += taken
+
+    pieces = decode_chunk(chunk, measurer, spent)
+    return [p if isinstance(p, Measured) else measure_batch(p, measurer, spent) for p in pieces], seconds

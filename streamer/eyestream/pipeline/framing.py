@@ -19,7 +19,8 @@ _MARGIN = 0.85  # eye widths kept clear round every sighting, for slip
 _SMALLEST_WINDOW = 72  # pixels
 _WINDOW_LEVELS = 3  # each half the size of the last
 _SEARCHED_FRAMES = 12
-_USUAL_BONUS = 0.2  # of the `upright` output: decides for eyes that look alike both ways up, as a mouse's does
+_USUAL_BONUS = 1.0  # log odds: decides for eyes that look alike both ways up, as a mouse's does
+_SCORE_VOTE = 4.0  # log odds per unit of score: the model is surer of an upright eye
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class _Sightings:
     score: Array  # high only for an open eye with a pupil, which little else resembles
     centre: Array  # (..., 2) frame pixels
     width: Array
-    upright: Array
+    upright: Array  # log odds
 
 
 class Framer:
@@ -66,7 +67,7 @@ class Framer:
             np.max([sightings.score for sightings in turned.values()], 0) + 0.01
         )  # blinks and black frames say little
         votes = {
-            r: np.average(s.upright + s.score, weights=evidence) + _USUAL_BONUS * (r == usual)
+            r: np.average(s.upright + _SCORE_VOTE * s.score, weights=evidence) + _USUAL_BONUS * (r == usual)
             for r, s in turned.items()
         }
         best = (
@@ -117,12 +118,13 @@ class Framer:
             to_crop_pixels(keypoints[:, i], rotation, inputs.shape, (0, box.height, box.width))
             keypoints[:, i, :, :2] += box[:2]
         pupil, upper, lower, corners = role_indices(self._model.contract.roles)
+        upright = outputs[self._model.upright_output or 0].reshape(len(frames), len(boxes)).clip(0.001, 0.999)
         ends = keypoints[:, :, corners, :2]
         return _Sightings(
             score=keypoints[:, :, pupil, 2].mean(2) * keypoints[:, :, [*upper, *lower], 2].mean(2),
             centre=ends.mean(2),
             width=np.linalg.norm(ends[:, :, 1] - ends[:, :, 0], axis=2) + 1e-3,
-            upright=outputs[self._model.upright_output or 0].reshape(len(frames), len(boxes)),
+            upright=np.log(upright / (1 - upright)),
         )
 
 

@@ -73,7 +73,8 @@ def run(
 
 
 def _start_workers(models: list[Model], settings: Settings) -> tuple[Workers, Framer | None]:
-    threads = settings.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS  # the cores that this process may use
+    # One more than the cores that this process may use, so that none idles while a thread waits for the GIL.
+    threads = settings.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS + 1
     measurer = Measurer(models, "cpu" if settings.scheduler else settings.device, threads)
     framer = None
     if len(models) == 1 and models[0].upright_output is not None:

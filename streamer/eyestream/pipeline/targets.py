@@ -34,7 +34,9 @@ def find_targets(
             f"{folder}: {len(found)} recordings need a folder to hold their results, and this is not one"
         )
     roots = [path.parent if path in found else path for path in map(_absolute, paths)]
-    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*(root.parts for root in roots), strict=False))))
+    shared = len(
+        list(takewhile(lambda level: len(set(level)) == 1, zip(*(root.parts for root in roots), strict=False)))
+    )
     places = {path: folder.joinpath(*(part.strip(":\\/") for part in path.parts[shared:-1])) for path in found}
     # Names that differ only in their ending keep it. Case is folded, as Windows and macOS fold it.
     taken = Counter((places[path], _stem(path).casefold()) for path in found)

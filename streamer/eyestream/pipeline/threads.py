@@ -1,19 +1,16 @@
 """The pipeline on one machine: decoders and measurers as threads, joined by a bounded queue."""
 
-import contextlib
 import queue
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Protocol, TypeVar
+from collections import defaultdict, deque
+from typing import Protocol
 
 from eyestream.errors import EyestreamError, describe
-from eyestream.pipeline.chunks import Chunk, ChunkEnd, Measured, Waiting, decode_chunk
+from eyestream.pipeline.chunks import Chunk, ChunkEnd, Measured, Waiting, decode_chunk, measure_batch
 from eyestream.pipeline.measuring import Measurer
 
-_Item = TypeVar("_Item")
-POLL_S = 0.1  # how soon a waiting thread notices that it should stop
+POLL_S = 0.1  # the longest wait for results; Ctrl-C cannot interrupt every kind of wait
 
 
 class Workers(Protocol):
@@ -34,15 +31,11 @@ class Workers(Protocol):
         """Stop at once."""
 
 
-class _StoppedError(Exception):
-    pass
-
-
 class LocalWorkers:
-    """Decoding threads feed inference-and-fit threads.
+    """Each of `threads` threads decodes a chunk, and batches pass through a bounded queue to inference and fits.
 
-    There are `threads` of each, but only `threads` of them work at any moment. So cores go to whichever
-    stage is behind, and no more are used than were asked for.
+    With a GPU, two more threads serve that queue. On a CPU the decoders serve it themselves, and while
+    every core has a chunk they skip it: a batch that stays on its core is measured a tenth faster.
     """
 
     longest_chunk: int | None = None
@@ -50,16 +43,17 @@ class LocalWorkers:
     def __init__(self, measurer: Measurer, threads: int) -> None:
         self.description, self.capacity = measurer.description, 4 * threads
         self.stage_seconds: dict[str, float] = defaultdict(float)
-        self._measurer, self._warm = measurer, False
+        self._measurer, self._warm, self._on_cpu = measurer, False, measurer.device == "cpu"
         # Chunks and results are bounded by `capacity`; batches hold pixels, so they get a tight bound.
-        self._chunks: queue.Queue[Chunk] = queue.Queue()
-        self._batches: queue.Queue[Waiting] = queue.Queue(threads)
+        self._chunks: deque[Chunk] = deque()
+        self._batches: deque[Waiting] = deque()
+        self._most_batches = threads
         self._results: queue.SimpleQueue[Measured | ChunkEnd] = queue.SimpleQueue()
-        self._cores, self._timing, self._stop = threading.Semaphore(threads), threading.Lock(), threading.Event()
+        self._changed, self._stopped = threading.Condition(), False
         self._error: BaseException | None = None
-        stages = [self._decode] * threads + [self._measure] * (threads if measurer.device == "cpu" else 2)
+        roles = [(True, self._on_cpu)] * threads + [(False, True)] * (0 if self._on_cpu else 2)
         self._threads = [
-            threading.Thread(target=self._run, args=[stage], name="eyestream", daemon=True) for stage in stages
+            threading.Thread(target=self._work, args=role, name="eyestream", daemon=True) for role in roles
         ]
         for thread in self._threads:
             thread.start()
@@ -69,84 +63,73 @@ class LocalWorkers:
         if not self._warm:
             self._measurer.warm_up()
             self._warm = True
-        self._chunks.put(chunk)
+        with self._changed:
+            self._chunks.append(chunk)
+            self._changed.notify_all()
 
     def collect(self) -> list[Measured | ChunkEnd]:
         """Return what has been finished, and raise any thread's error."""
-        results = []
-        with contextlib.suppress(queue.Empty):
-            results.append(self._results.get(timeout=POLL_S))
-            self._stop.wait(POLL_S / 10)  # fewer, larger collections leave the GIL to the workers
-            results += [self._results.get() for _ in range(self._results.qsize())]
+        time.sleep(POLL_S / 4)  # fewer, larger collections leave the GIL to the workers
         if self._error:
             raise self._error
-        return results
+        return [self._results.get() for _ in range(self._results.qsize())]
 
     def close(self) -> None:
         """Stop every thread after its current batch."""
-        self._stop.set()
+        self._stop()
         for thread in self._threads:
             thread.join()
 
-    def _run(self, stage: Callable[[], None]) -> None:
+    def _stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
+
+    def _work(self, decodes: bool, measures: bool) -> None:
         try:
             while True:
-                stage()
-        except _StoppedError:
-            pass
+                with self._changed:
+                    self._changed.wait_for(
+                        lambda: self._stopped or (measures and self._batches) or (decodes and self._chunks)
+                    )
+                    if self._stopped:
+                        return
+                    task = self._batches.popleft() if measures and self._batches else self._chunks.popleft()
+                    self._changed.notify_all()
+                if isinstance(task, Chunk):
+                    self._decode(task)
+                else:
+                    self._measure(task)
         except BaseException as error:
             self._error = self._error or error
-            self._stop.set()
+            self._stop()
 
-    def _decode(self) -> None:
-        chunk = self._take(self._chunks)
-        pieces = decode_chunk(chunk, self._measurer)
+    def _decode(self, chunk: Chunk) -> None:
         try:
-            while True:
-                with self._core(), self._timed("decode"):
-                    piece = next(pieces, None)
-                if piece is None:
-                    break
+            for piece in decode_chunk(chunk, self._measurer, self._spent):
+                if self._stopped:
+                    return
                 if isinstance(piece, Measured):
                     self._results.put(piece)
-                else:
-                    self._offer(piece)
+                elif not self._hand_over(piece):
+                    self._measure(piece)
         except (EyestreamError, OSError) as error:
             self._results.put(ChunkEnd(chunk.job, describe(error)))
         else:
             self._results.put(ChunkEnd(chunk.job))
 
-    def _measure(self) -> None:
-        waiting = self._take(self._batches)
-        with self._core() if self._measurer.device == "cpu" else contextlib.nullcontext():
-            with self._timed("infer"):
-                keypoints = self._measurer.infer(waiting.batch)
-            with self._timed("fit"):
-                records = self._measurer.fit(waiting.batch, keypoints)
-        self._results.put(Measured(waiting.job, waiting.eye, waiting.rows, records))
+    def _hand_over(self, waiting: Waiting) -> bool:
+        with self._changed:
+            if self._on_cpu and (self._chunks or len(self._batches) >= self._most_batches):
+                return False
+            self._changed.wait_for(lambda: self._stopped or len(self._batches) < self._most_batches)
+            self._batches.append(waiting)
+            self._changed.notify_all()
+            return True
 
-    def _take(self, source: queue.Queue[_Item]) -> _Item:
-        while not self._stop.is_set():
-            with contextlib.suppress(queue.Empty):
-                return source.get(timeout=POLL_S)
-        raise _StoppedError
+    def _measure(self, waiting: Waiting) -> None:
+        self._results.put(measure_batch(waiting, self._measurer, self._spent))
 
-    def _offer(self, waiting: Waiting) -> None:
-        while not self._stop.is_set():
-            with contextlib.suppress(queue.Full):
-                return self._batches.put(waiting, timeout=POLL_S)
-        raise _StoppedError
-
-    @contextlib.contextmanager
-    def _core(self) -> Iterator[None]:
-        with self._cores:
-            if self._stop.is_set():
-                raise _StoppedError
-            yield
-
-    @contextlib.contextmanager
-    def _timed(self, stage: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        with self._timing:
-            self.stage_seconds[stage] += time.perf_counter() - started
+    def _spent(self, stage: str, seconds: float) -> None:
+        with self._changed:
+            self.stage_seconds[stage] += seconds

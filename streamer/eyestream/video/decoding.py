@@ -1,9 +1,7 @@
 """Packets to pictures. A frame that is damaged, or built on a damaged one, is left out."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +9,13 @@ import av
 import numpy as np
 import simplejpeg
 from av.video.frame import VideoFrame
+from av.video.plane import VideoPlane
 
 from eyestream.compiled import Array
 from eyestream.video.packets import Bookmark, Packet, PacketReader, shared_reader
 from eyestream.video.source import Picture, narrow
 
 _BUFFERED_BYTES = 48 * 2**20  # a span with more is streamed from a file handle of its own
-_REORDERED_FRAMES = 8  # how many frames may be shown before one that they are built on
 _COPIED_FIELDS = ("width", "height", "extradata", "pix_fmt", "bits_per_coded_sample")
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 
@@ -69,6 +67,7 @@ class VideoSpan:
     keys: Array  # the packets that are keyframes, counted from `start`
     wanted: range
     reordered_blindly: bool
+    needs_run_up: bool
 
     def decode(self, colour: bool) -> Iterator[Picture]:
         """Yield the frames in order, grey or RGB, leaving out those that are damaged."""
@@ -81,9 +80,12 @@ class VideoSpan:
         if self.codec.name == "mjpeg" and not colour:
             yield from self._grey_jpegs(packets)
             return
+        convert = None
         for number, frame in self._intact_frames(packets):
+            if convert is None or frame.key_frame:  # only there can the pixel format change
+                convert = _converter(frame, colour)
             if number in self.wanted:
-                yield _picture(number, frame, colour)
+                yield convert(number, frame)
 
     def _grey_jpegs(self, packets: Iterable[Packet]) -> Iterator[Picture]:
         """Decode with libjpeg-turbo, which skips the colour planes. FFmpeg judges what that refuses."""
@@ -98,45 +100,47 @@ class VideoSpan:
             if pixels is not None and pixels.shape == shape:
                 yield Picture(number, pixels)
             else:
-                yield from (_picture(number, frame, False) for frame in _decode(self.codec.start(), packet) or [])
+                yield from (
+                    _converter(frame, False)(number, frame) for frame in _decode(self.codec.start(), packet) or []
+                )
 
     def _intact_frames(self, packets: Iterable[Packet]) -> Iterator[tuple[int, VideoFrame]]:
         """Yield frames with their numbers. Damage spoils every later packet up to the next keyframe."""
         count, numbers, keys = len(self.frame_numbers), self.frame_numbers.tolist(), self.keys.tolist()
         group_of = (np.searchsorted(self.keys, np.arange(count), "right") - 1).tolist()
         first_damaged, shown = [count] * len(keys), [0] * len(keys)  # per group
-        held: deque[tuple[int, int, VideoFrame]] = deque()
-        hold = _REORDERED_FRAMES if self.codec.reorders else 0
-
-        def release(keep: int) -> Iterator[tuple[int, VideoFrame]]:
-            while len(held) > keep:
-                place, index, frame = held.popleft()
-                if max(place, index) < first_damaged[group_of[index]]:
-                    yield numbers[place], frame
-
         for index, frame in self._frames_by_packet(packets):
             group = group_of[index]
             if frame is None or frame.is_corrupt:
                 first_damaged[group] = min(first_damaged[group], index)
-            else:
-                held.append((keys[group] + shown[group] if self.reordered_blindly else index, index, frame))
-                shown[group] += 1
-                yield from release(hold)
-        yield from release(0)
+                shown[: group + 1] = [count] * (group + 1)  # a frame may have been swallowed, so counting is over
+                continue
+            place = keys[group] + shown[group] if self.reordered_blindly else index
+            shown[group] += 1
+            if index < first_damaged[group] and place < count:
+                yield numbers[place], frame
 
     def _frames_by_packet(self, packets: Iterable[Packet]) -> Iterator[tuple[int, VideoFrame | None]]:
         """Yield each frame, or None for a failure, with the index of its packet."""
         decoder = self.codec.start()
+        # Emptied before each keyframe, a decoder cannot lose one group's frames to damage in the next.
+        breaks = set(self.keys[1:].tolist()) if self.codec.reorders and not self.needs_run_up else ()
         for index, packet in enumerate(packets):
+            if index in breaks:
+                yield from _drain(decoder)
             packet.pts = index  # the decoder hands this on to the packet's frame
             frames = _decode(decoder, packet)
             if frames is None:
                 yield index, None
             for frame in frames or []:
                 yield (index if frame.pts is None else frame.pts), frame
-        for frame in _decode(decoder, None) or []:
-            if frame.pts is not None:
-                yield frame.pts, frame
+        yield from _drain(decoder)
+
+
+def _drain(decoder: Any) -> list[tuple[int, VideoFrame]]:
+    frames = _decode(decoder, None) or []
+    decoder.flush_buffers()
+    return [(frame.pts, frame) for frame in frames if frame.pts is not None]
 
 
 def _decode(decoder: Any, packet: Packet | None) -> list[VideoFrame] | None:
@@ -149,24 +153,25 @@ def _decode(decoder: Any, packet: Packet | None) -> list[VideoFrame] | None:
     return None if packet is not None and packet.is_corrupt else frames
 
 
-@cache
-def _layout(format_name: str) -> tuple[bool, bool, bool]:
-    """Tell whether a pixel format has a plane of luma bytes, more than 8 bits, and always the full range."""
-    layout = av.VideoFormat(format_name)
+def _converter(example: VideoFrame, colour: bool) -> Callable[[int, VideoFrame], Picture]:
+    """Return how to make pictures of frames like `example`. Asking each frame would cost 2% of a run."""
+    layout = example.format
     first, *others = layout.components
-    luma_bytes = first.is_luma and first.bits == 8 and not layout.has_palette and all(c.plane for c in others)
-    return luma_bytes, first.bits > 8, format_name.startswith(("gray", "yuvj"))
-
-
-def _picture(number: int, frame: VideoFrame, colour: bool) -> Picture:
     if colour:
-        return Picture(number, frame.to_ndarray(format="rgb24"))
-    luma_bytes, deep, full_range = _layout(frame.format.name)
-    if luma_bytes:
-        plane = frame.planes[0]
-        pixels = np.frombuffer(plane, np.uint8).reshape(frame.height, -1, 1)[:, : frame.width]  # type: ignore[call-overload]
+        return lambda number, frame: Picture(number, frame.to_ndarray(format="rgb24"))
+    if first.bits == 16:
+        return lambda number, frame: Picture(number, narrow(frame.to_ndarray(format="gray16le"))[..., None])
+    is_luma_plane = first.is_luma and first.bits == 8 and not layout.has_palette and all(c.plane for c in others)
+    if not is_luma_plane or example.planes[0].line_size < 0:
+        return lambda number, frame: Picture(number, frame.to_ndarray(format="gray")[..., None])
+    studio_range = not layout.name.startswith(("gray", "yuvj")) and example.color_range != _FULL_RANGE
+
+    def luma(number: int, frame: VideoFrame) -> Picture:
+        plane = VideoPlane(frame, 0)  # type: ignore[call-arg]
         return Picture(
-            number, pixels[::-1] if plane.line_size < 0 else pixels, not full_range and frame.color_range != _FULL_RANGE
+            number,
+            np.ndarray((plane.height, plane.width, 1), np.uint8, plane, 0, (plane.line_size, 1, 1)),
+            studio_range,
         )
-    grey = narrow(frame.to_ndarray(format="gray16le")) if deep else frame.to_ndarray(format="gray")
-    return Picture(number, grey[..., None])
+
+    return luma

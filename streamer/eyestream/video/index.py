@@ -17,6 +17,7 @@ from eyestream.video.source import check_frame_size
 
 _UNKNOWN = -(2**63)
 _KEY, _DISCARDED = 1, 2
+_GUESSED_ORDER = ("avi", "mpeg")  # containers that lack most presentation times, so that FFmpeg guesses them
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Video:
             keys=self.keys[first_key:stop_key] - begin,
             wanted=range(first, stop),
             reordered_blindly=self.reordered_blindly,
+            needs_run_up=self.needs_run_up,
         )
 
 
@@ -87,7 +89,7 @@ def index_video(path: Path) -> tuple[Video, OwnClock]:
         keys = np.flatnonzero(flags & _KEY).astype(np.int32)
 
         has_clock = not container.format.flags & av.format.Flags.no_timestamps.value
-        knows_order = has_clock and container.format.name != "avi" and bool((stamps != _UNKNOWN).all())
+        knows_order = has_clock and container.format.name not in _GUESSED_ORDER and bool((stamps != _UNKNOWN).all())
         # Sorting stays within each keyframe's group, so a clock that jumps back does not move frames.
         order = np.lexsort((stamps, np.cumsum(flags & _KEY, dtype=np.int32))) if knows_order else np.arange(len(flags))
         order = order[shown[order]]
@@ -121,7 +123,7 @@ def index_video(path: Path) -> tuple[Video, OwnClock]:
 def _scan(container: InputContainer) -> tuple[Array, Array, Array, str, Packet | None]:
     """Return each packet's time, position and flags, a digest of them all, and the second keyframe."""
     stamps, positions, flags, digest, second_key = array("q"), array("q"), bytearray(), xxhash.xxh3_128(), None
-    by_decoding_time = container.format.name == "avi"  # it has no other; FFmpeg guesses the rest
+    by_decoding_time = container.format.name in _GUESSED_ORDER
     for packet in frame_packets(container):
         stamp, is_key = packet.dts if by_decoding_time else packet.pts, packet.is_keyframe
         if is_key and second_key is None and flags:

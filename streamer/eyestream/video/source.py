@@ -1,9 +1,8 @@
 """What videos and image folders have in common."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
@@ -12,8 +11,7 @@ MAX_FRAME_SIDE = 16_384
 MAX_FRAME_PIXELS = 100_000_000  # three times 8K
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """One decoded frame."""
 
     number: int  # counted from the start of its file or folder

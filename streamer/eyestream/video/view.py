@@ -82,29 +82,42 @@ def _taps(old: int, new: int) -> tuple[Array, Array]:
 def _resize(
     frames: Array, rows: Array, row_weights: Array, columns: Array, column_weights: Array, levels: Array, resized: Array
 ) -> None:
-    """Resize a whole batch in one call. OpenCV's exact area mean takes several times as long."""
+    """Resize a whole batch in one call. OpenCV's exact area mean takes several times as long.
+
+    Both passes add up whole rows, which vectorises, so the picture is transposed in between: four 16-bit
+    rows at a time, as one 64-bit word.
+    """
     count, height, width, channels = frames.shape
     new_height, new_width = resized.shape[1:3]
-    lines, new_lines = frames.reshape(count, height, width * channels), resized.reshape(count, new_height, -1)
-    wide, narrow = np.empty(width * channels, np.uint16), np.empty(new_height, np.uint32)
-    # Both passes add up whole rows, which vectorises; the picture is transposed in between.
-    transposed = np.empty((width * channels, new_height), np.uint16)
+    length, words = width * channels, -(-new_height // 4)
+    lines, new_lines = frames.reshape(count, height, length), resized.reshape(count, new_height, -1)
+    four, packed = np.empty((4, length), np.uint16), np.empty(length, np.uint64)
+    transposed_words = np.empty((length, words), np.uint64)
+    transposed, column = transposed_words.view(np.uint16), np.empty(4 * words, np.uint32)
     for frame in range(count):
-        for row in range(new_height):
-            wide[:] = 0
-            for tap in range(rows.shape[1]):
-                line, weight = lines[frame, rows[row, tap]], row_weights[row, tap]
-                for x in range(len(wide) if weight else 0):
-                    wide[x] += line[x] * weight
-            for x in range(len(wide)):
-                transposed[x, row] = wide[x]
-        for column in range(new_width):
+        for word in range(words):
+            four[:] = 0
+            for lane in range(min(4, new_height - 4 * word)):
+                for tap in range(rows.shape[1]):
+                    row, weight = rows[4 * word + lane, tap], row_weights[4 * word + lane, tap]
+                    for x in range(length if weight else 0):
+                        four[lane, x] += lines[frame, row, x] * weight
+            for x in range(length):
+                packed[x] = (
+                    np.int64(four[0, x])
+                    | np.int64(four[1, x]) << 16
+                    | np.int64(four[2, x]) << 32
+                    | np.int64(four[3, x]) << 48
+                )
+            for x in range(length):
+                transposed_words[x, word] = packed[x]
+        for new_x in range(new_width):
             for channel in range(channels):
-                narrow[:] = 1 << (2 * _WEIGHT_BITS - 1)
+                column[:] = 1 << (2 * _WEIGHT_BITS - 1)
                 for tap in range(columns.shape[1]):
-                    strip, weight = transposed[columns[column, tap] * channels + channel], column_weights[column, tap]
-                    for y in range(new_height if weight else 0):
-                        narrow[y] += strip[y] * weight
-                output = new_lines[frame, :, column * channels + channel]
+                    old, weight = np.uint32(columns[new_x, tap] * channels + channel), column_weights[new_x, tap]
+                    for y in range(len(column) if weight else 0):
+                        column[y] += transposed[old, y] * weight
+                new = np.uint32(new_x * channels + channel)
                 for y in range(new_height):
-                    output[y] = levels[narrow[y] >> (2 * _WEIGHT_BITS)]
+                    new_lines[frame, y, new] = levels[np.uint8(column[y] >> (2 * _WEIGHT_BITS))]

@@ -13,7 +13,7 @@ from eyestream_trainer.compact.layout import PUPIL_DIRECTIONS
 from eyestream_trainer.compact.network import INPUT_SIZE
 from eyestream_trainer.rendering.anatomy import Floats
 
-_TURNED_SHARE = 0.1  # lie on their side or upside down, to teach the `upright` output
+_QUARTER_TURNS = (0.76, 0.04, 0.16, 0.04)  # how often a view has 0 to 3 of them, to teach the `upright` output
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Batch:
     pupil_visible: Tensor  # (batch,)
 
 
-def random_views(rng: Generator, reach: Floats, turned_share: float = 0.0) -> Floats:
+def random_views(rng: Generator, reach: Floats, turned: bool = False) -> Floats:
     """Return (view, 2, 3) affine maps from example to input pixels; a `reach` of 1 is a mild change."""
     count = len(reach)
-    angle = rng.normal(0, 0.1 * reach) + np.pi / 2 * rng.integers(1, 4, count) * (rng.random(count) < turned_share)
+    angle = rng.normal(0, 0.1 * reach) + np.pi / 2 * rng.choice(4, count, p=_QUARTER_TURNS) * turned
     zoom = INPUT_SIZE / SIZE * np.exp(0.08 + reach * rng.uniform(-0.14, 0.14, count))
     # Frames are squeezed to a square whatever their shape, and most are wider than tall.
     squeeze = np.exp(rng.triangular(-0.15, 0, 0.28, count))
@@ -62,7 +62,7 @@ def warp_points(points: Floats, views: Floats) -> Floats:
 
 def augment(examples: Examples, reach: Floats, rng: Generator) -> Batch:
     """Draw one view of each example, with its own tone curve, lighting and sensor noise."""
-    views = random_views(rng, reach, _TURNED_SHARE)
+    views = random_views(rng, reach, turned=True)
     linear = views[:, :, :2]
     downward = np.einsum("bij,jb->bi", linear, [-np.sin(examples["tilt"]), np.cos(examples["tilt"])])
     pupil = warp_points(examples["pupil_centre"], views)[:, None] + PUPIL_DIRECTIONS @ _unrotated(

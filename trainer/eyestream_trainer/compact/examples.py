@@ -33,6 +33,7 @@ Examples = NDArray[Any]
 
 # MEYE subjects that are never trained on: a human, three dark-pupil mice and a bright-pupil mouse.
 VALIDATION_SUBJECTS = (51, 9, 26, 35, 16)
+_MEYE_WEIGHTS = {"human": 1, "mouse": 2, "mouse-bright-pupil": 4}  # mice are fewer, and harder to render
 _NO_EYE_SHARE, _RODENT_SHARE = 0.05, 0.24
 
 
@@ -60,10 +61,10 @@ def render_examples(seeds: range) -> Examples:
     return examples
 
 
-def read_meye(folder: Path, validation: bool = False) -> Examples:
-    """Read the MEYE stills' pupils and blink flags, for the training or the validation subjects."""
+def read_meye(folder: Path) -> Examples:
+    """Read the MEYE stills' pupils and blink flags, without the validation subjects. Mice are repeated."""
     labels = pd.read_csv(folder / "labels.csv")
-    labels = labels[labels.subject.isin(VALIDATION_SUBJECTS) == validation]
+    labels = labels[~labels.subject.isin(VALIDATION_SUBJECTS)]
     examples = unlabelled(len(labels))
     with zipfile.ZipFile(folder / "images.zip") as archive:
         for example, row in zip(examples, labels.to_dict("records"), strict=True):
@@ -71,7 +72,8 @@ def read_meye(folder: Path, validation: bool = False) -> Examples:
                 cv2.imdecode(np.frombuffer(archive.read(row["image"]), np.uint8), cv2.IMREAD_GRAYSCALE)
             )
             scale = SIZE / len(picture)
-            example["picture"], example["has_eye"], example["tilt"] = _shrink(picture), row["eye"], 0
+            example["picture"], example["has_eye"] = _shrink(picture), row["eye"]
+            example["tilt"] = np.nan if row["kind"] == "human" else 0  # some of the people look upside down
             if np.isnan(row["pupil_x"]):
                 example["pupil_visible"] = 0
             elif not row["blink"]:  # in a blink the label is only the part that shows
@@ -79,7 +81,7 @@ def read_meye(folder: Path, validation: bool = False) -> Examples:
                 example["pupil_centre"] = (np.array([row["pupil_x"], row["pupil_y"]]) + 0.5) * scale - 0.5
                 example["pupil_shape"] = rotation(np.radians(row["pupil_angle"])) @ radii
                 example["pupil_visible"] = 1
-    return examples
+    return examples.repeat(labels.kind.map(_MEYE_WEIGHTS))
 
 
 def read_headsets(folder: Path) -> Examples:

@@ -45,7 +45,7 @@ def losses(found: Prediction, batch: Batch) -> dict[str, Tensor]:
         "maps": 0.1 * _map_loss(found.map_logits, lids, pupil, has_lids, has_pupil),
         "pupil likelihood": 0.8 * _cross_entropy(found.likelihood_logits[:, PUPIL_SLICE], pupil_target[:, None]),
         "lid likelihood": 0.8 * _cross_entropy(found.likelihood_logits[:, LID_INDICES], lid_target),
-        "upright": 0.4 * _cross_entropy(found.upright_logit, batch.upright),
+        "upright": 0.8 * _cross_entropy(found.upright_logit, batch.upright),
     }
 
 

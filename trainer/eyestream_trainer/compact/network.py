@@ -12,6 +12,7 @@ INPUT_SIZE = 96
 STRIDE = 8
 GRID = INPUT_SIZE // STRIDE
 _OFFSET_SCALE = 16.0  # pixels per unit of read-out, so that a fresh network starts at a useful scale
+_UPRIGHT_SCALE = 3.0  # likewise, for the keypoints' mean vote
 _FLAT_VARIANCE = 4.0  # grey levels squared; keeps standardising from blowing a black frame's noise up
 
 
@@ -67,9 +68,8 @@ class CompactNetwork(nn.Module):
         self.up16 = nn.Sequential(_Layer(middle, middle), _Layer(middle, fine, 1))
         self.up8 = nn.Sequential(_Layer(fine, fine), _Layer(fine, middle, 1))
         self.attention = nn.Linear(middle, max(maps) + 1, bias=False)
-        self.readout = nn.Parameter(torch.randn(len(maps), 3, middle) * 0.01)
-        self.context = nn.Linear(coarse, 3 * len(maps))  # what the picture as a whole says of each keypoint
-        self.upright = nn.Linear(coarse, 1)
+        self.readout = nn.Parameter(torch.randn(len(maps), 4, middle) * 0.01)  # x, y, likelihood, upright
+        self.context = nn.Linear(coarse, 4 * len(maps))  # what the picture as a whole says of each keypoint
         nn.init.zeros_(self.context.weight)
         self.spread_weight = nn.Parameter(torch.zeros(len(maps)))
         self.register_buffer("maps", torch.tensor(maps), persistent=False)
@@ -94,12 +94,12 @@ class CompactNetwork(nn.Module):
 
         context = stride32.mean((2, 3))
         read = torch.einsum("bkc,kvc->bkv", pooled[:, self.maps], self.readout)
-        read = read + self.context(context).unflatten(1, (-1, 3))
+        read = read + self.context(context).unflatten(1, (-1, 4))
         return Prediction(
             points=centres[:, self.maps] + _OFFSET_SCALE * read[..., :2],
             likelihood_logits=read[..., 2] + self.spread_weight * spread,
             map_logits=map_logits,
-            upright_logit=self.upright(context)[:, 0],
+            upright_logit=_UPRIGHT_SCALE * read[..., 3].mean(1),
         )
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:

@@ -29,9 +29,9 @@ _REAL_REACH = 2.2  # real pictures are few and framed alike, so their views vary
 class Recipe:
     """How long and on what mixture to train."""
 
-    steps: int = 60_000
-    rendered_per_batch: int = 54
-    real_per_batch: int = 10
+    steps: int = 52_000
+    rendered_per_batch: int = 52
+    real_per_batch: int = 12
     filter_rate: float = 0.012
     other_rate: float = 0.003
     self_label_at: tuple[float, ...] = (0.4, 0.6, 0.8)  # shares of the run

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import eyestream
+from clips import DATA, RATE, SIZE, loop_video
+from eyestream.video.encoding import write_video
+from eyestream_trainer.rendering.videos import Blink, animate, film
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the real data is not here")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def eyes():
+    """The true geometry of two seconds with one blink."""
+    return animate(np.arange(2 * RATE) / RATE, [Blink(1.0, shut_s=0.06)])
+
+
+@pytest.fixture(scope="session")
+def frames(eyes):
+    return np.array(list(film(eyes, SIZE, seed=4)))
+
+
+@pytest.fixture(scope="session")
+def clip(frames, tmp_path_factory):
+    path = tmp_path_factory.mktemp("clip") / "eye.mp4"
+    write_video(path, frames, RATE, options={"crf": "16", "g": "40"})
+    return path
+
+
+@pytest.fixture(scope="session")
+def store(clip):
+    eyestream.track(clip, clip.with_suffix(".zarr"))
+    return clip.with_suffix(".zarr")
+
+
+@pytest.fixture(scope="session")
+def tracked(store):
+    return eyestream.open(store)["eye"].to_dataset().load()
+
+
+@pytest.fixture(scope="session")
+def long_clip(clip, tmp_path_factory):
+    """More rows than one chunk of the store holds."""
+    return loop_video(clip, tmp_path_factory.mktemp("long") / "long.mp4", 75)

@@ -1,0 +1,91 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from clips import write_probe_model
+from eyestream import EyestreamError
+from eyestream.inference import onnxruntime_engine
+from eyestream.inference.engine import start_engine
+from eyestream.inference.model import BUNDLED_FOLDER, Contract, Roles, load_model
+from eyestream.inference.onnxruntime_engine import OnnxRuntimeEngine
+from eyestream.inference.openvino_engine import OpenVinoEngine
+from eyestream.video.view import model_input
+
+ROLES = Roles(tuple("abcde"), pupil=tuple("abcde"))
+FIELDS = json.loads(Contract(ROLES, 1, (32, 32)).to_json())
+
+
+def test_both_engines_and_both_precisions_agree(frames):
+    model = load_model()
+    inputs = model_input(frames[:45, :, :, None].copy(), 0, model.contract.input_size)
+    exact = OpenVinoEngine(model.content, "float32", 1).infer(inputs, 32)[0]
+    np.testing.assert_allclose(OnnxRuntimeEngine(model.content, "cpu").infer(inputs, 32)[0], exact, atol=2e-3)
+    default = start_engine(model, "cpu", 1)
+    assert default.precision == "int8"
+    assert 0 < np.median(abs(default.infer(inputs, 32)[0] - exact)[..., :2]) < 0.2
+
+
+@pytest.mark.parametrize("device", ["cuda", "cuda:1", "tensorrt"])
+def test_a_gpu_that_is_not_installed_is_an_error(device):
+    with pytest.raises(EyestreamError, match=r"has no \w+ExecutionProvider.*\[gpu\]"):
+        start_engine(load_model(), device, 1)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_provider_that_is_listed_but_not_live_is_an_error(monkeypatch):
+    runtime = onnxruntime_engine._import_runtime()
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
+    with pytest.raises(EyestreamError, match=r"--device cuda.*nvidia-smi"):
+        start_engine(load_model(), "cuda", 1)
+
+
+def test_neither_engine_reports_usage(clip, tmp_path):
+    script = f"""
+import os, sys
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(9))
+import eyestream
+from eyestream.inference import model, onnxruntime_engine
+eyestream.track({str(clip)!r}, {str(tmp_path / "out.zarr")!r})
+assert not [name for name, module in sys.modules.items() if "telemetry" in name and name.startswith("openvino_") and module]
+assert not {{"torch", "onnxruntime"}} & set(sys.modules)
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "onnxruntime" and os.environ["ORT_DISABLE_TELEMETRY"])
+onnxruntime_engine.OnnxRuntimeEngine(model.load_model().content, "cpu")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "cause"),
+    [
+        ({}, "lacks 'eyestream'"),
+        ({"eyestream": "{"}, "Expecting"),
+        ({"eyestream": json.dumps(FIELDS | {"format_version": 99})}, "format version 99"),
+        ({"eyestream": json.dumps(FIELDS | {"channels": 3})}, r"uint8 input of \(batch, 32, 32, 3\)"),
+        ({"eyestream": json.dumps(FIELDS | {"input_size": None})}, "height, width"),
+        (
+            {"eyestream": json.dumps(FIELDS | {"roles": {"keypoints": [*"abc"], "pupil": [*"abc"]}})},
+            r"must be \(batch, 3, 3\)",
+        ),
+        (
+            {"eyestream": json.dumps(FIELDS | {"roles": {"keypoints": [*"abcde"], "pupil": [*"abz"]}})},
+            "does not have: z",
+        ),
+    ],
+)
+def test_a_broken_contract_is_named(metadata, cause, tmp_path):
+    with pytest.raises(EyestreamError, match=cause):
+        load_model(write_probe_model(tmp_path / "model.onnx", ROLES, np.zeros((5, 2)), metadata=metadata))
+
+
+def test_an_int8_file_of_other_weights_is_not_used(tmp_path):
+    shutil.copy(BUNDLED_FOLDER / "compact.int8.onnx", tmp_path / "mine.int8.onnx")
+    model = load_model(write_probe_model(tmp_path / "mine.onnx", ROLES, np.zeros((5, 2))))
+    assert start_engine(model, "cpu", 1).precision == "float32"
+
+
+def test_the_bundled_weights_are_small():
+    assert 0 < sum(path.stat().st_size for path in BUNDLED_FOLDER.glob("*.onnx")) < 4_000_000

@@ -1,0 +1,83 @@
+import zipfile
+
+import cv2
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+
+torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # its threads spin, which crawls on a busy machine
+
+from eyestream.inference.engine import start_engine
+from eyestream.inference.model import load_model
+from eyestream.inference.openvino_engine import OpenVinoEngine
+from eyestream_trainer.compact import training
+from eyestream_trainer.compact.augmentation import augment
+from eyestream_trainer.compact.examples import VALIDATION_SUBJECTS, read_meye, render_examples
+from eyestream_trainer.compact.export import write_model
+from eyestream_trainer.compact.layout import MAPS, ROLES
+from eyestream_trainer.compact.loss import losses
+from eyestream_trainer.compact.network import CompactNetwork
+from eyestream_trainer.compact.rebuild import rebuild
+from eyestream_trainer.compact.training import Recipe, train
+
+
+@pytest.fixture(scope="module")
+def examples():
+    return render_examples(range(100))
+
+
+def test_labels_follow_the_picture_through_augmentation(examples):
+    marked = examples[examples["has_eye"] & (abs(examples["pupil_centre"] - 64) < 20).all(1)].copy()
+    y, x = np.mgrid[:128, :128]
+    for example in marked:
+        example["picture"] = 255 * (np.hypot(x - example["pupil_centre"][0], y - example["pupil_centre"][1]) < 5)
+    batch = augment(marked, np.ones(len(marked)), np.random.default_rng(0))
+    for frame, pupil, lids in zip(batch.frames[:, 0], batch.pupil, batch.lids, strict=True):
+        np.testing.assert_allclose(
+            np.argwhere(frame.numpy() > frame.max().item() / 2).mean(0)[::-1], pupil.mean(0), atol=0.6
+        )
+        axis, gap = lids[0, -1] - lids[0, 0], lids[1, 8] - lids[0, 8]
+        assert axis[0] >= 0 and axis[0] * gap[1] - axis[1] * gap[0] >= -1e-3
+
+
+def test_training_learns_and_exports_what_it_learnt(examples, tmp_path):
+    recipe = Recipe(steps=300, rendered_per_batch=16, real_per_batch=0, self_label_at=())
+    network = train(examples, examples, recipe, tmp_path / "checkpoint.pt").eval()
+    batch = augment(examples, np.ones(len(examples)), np.random.default_rng(1))
+    assert (
+        losses(network.predict(batch.frames), batch)["lids"]
+        < 0.85 * losses(CompactNetwork(MAPS).predict(batch.frames), batch)["lids"]
+    )
+
+    write_model(network, ROLES, tmp_path / "model.onnx")
+    frames, model = batch.frames.permute(0, 2, 3, 1).byte(), load_model(tmp_path / "model.onnx")
+    np.testing.assert_allclose(
+        OpenVinoEngine(model.content, "float32", 1).infer(frames.numpy(), 32)[0], network(frames)[0].detach(), atol=0.01
+    )
+    assert b".py" not in model.content
+    network.fold_batch_norm()
+    assert set(network.state_dict()) <= {tensor.name for tensor in onnx.load(tmp_path / "model.onnx").graph.initializer}
+
+
+def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_CHECKPOINT_STEPS", 4)
+    recipe = Recipe(steps=6, rendered_per_batch=4, real_per_batch=2, self_label_at=(0.5,))
+    unbroken, resumed = (train(examples, examples[:8], recipe, tmp_path / "checkpoint.pt") for _ in range(2))
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+def test_the_rebuild_command_writes_a_float_and_an_int8_model(tmp_path):
+    rebuild(output=tmp_path / "model.onnx", work=tmp_path, pictures=40, steps=3)
+    assert start_engine(load_model(tmp_path / "model.onnx"), "cpu", 1).precision == "int8"
+
+
+def test_validation_subjects_are_kept_out(data):
+    labels = pd.read_csv(data / "train" / "meye" / "labels.csv")
+    trained_on = {picture.tobytes() for picture in read_meye(data / "train" / "meye")["picture"]}
+    with zipfile.ZipFile(data / "train" / "meye" / "images.zip") as archive:
+        for row in labels.groupby("subject").head(3).itertuples():
+            picture = cv2.imdecode(np.frombuffer(archive.read(row.image), np.uint8), cv2.IMREAD_GRAYSCALE)
+            shrunk = cv2.resize(picture, (128, 128), interpolation=cv2.INTER_AREA)
+            assert (shrunk.tobytes() in trained_on) == (row.subject not in VALIDATION_SUBJECTS)
