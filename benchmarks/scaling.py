@@ -49,11 +49,13 @@ def latency():
         ("numpy and scikit-image", with_libraries),
     ):
         print(
-            f"The two fits, {name}: {np.median(timeit.repeat(fit, number=1, repeat=7)) / len(keypoints) * 1e6:.1f} us a frame"
+            f"The two fits, {name}: "
+            f"{np.median(timeit.repeat(fit, number=1, repeat=7)) / len(keypoints) * 1e6:.1f} us a frame"
         )
     calls = [timeit.timeit(lambda frame=frame: tracker.process(frame), number=1) * 1e3 for frame in frames]
     print(
-        f"Tracker, one 400x400 frame: median {np.median(calls):.2f} ms, 99th percentile {np.percentile(calls, 99):.2f} ms"
+        f"Tracker, one 400x400 frame: median {np.median(calls):.2f} ms, "
+        f"99th percentile {np.percentile(calls, 99):.2f} ms"
     )
     print(f"eyestream --help: {np.median([timed(*EYESTREAM, '--help').seconds for _ in range(5)]):.2f} s")
     for name, video in (
@@ -84,7 +86,8 @@ def length():
         frames = minutes * 60 * RATE
         cost, (size, files) = track(neon_recording(frames)), store_size()
         print(
-            f"Neon, {minutes} min: {2 * frames / cost.seconds:,.0f} eye images a second, {cost.peak_mb:.0f} MB, {files:,} files, {size / 2 / frames:.0f} B a row"
+            f"Neon, {minutes} min: {2 * frames / cost.seconds:,.0f} eye images a second, {cost.peak_mb:.0f} MB, "
+            f"{files:,} files, {size / 2 / frames:.0f} B a row"
         )
     opening = f"import eyestream, timeit; eyestream.open; print(timeit.timeit(lambda: eyestream.open({str(STORE)!r}), number=1))"
     print(f"eyestream.open on the hour, after imports: {float(timed(sys.executable, '-c', opening).output):.2f} s")

@@ -24,7 +24,8 @@ def main(frames: int = 60_000, only: str = ""):
         )
         assert int(peer.output) == int(decoding.output) == frames and f"{frames:,} frames" in ours.output
         print(
-            f"| {name}, {codec} | {frames / ours.seconds:,.0f} | {frames / peer.seconds:,.0f} | {peer.seconds / ours.seconds:.2f} "
+            f"| {name}, {codec} | {frames / ours.seconds:,.0f} | {frames / peer.seconds:,.0f} | "
+            f"{peer.seconds / ours.seconds:.2f} "
             f"| {frames / decoding.seconds:,.0f} | {decoding.seconds / ours.seconds:.0%} "
             f"| {ours.peak_mb:.0f} MB | {store_size()[0] / frames:.0f} B |"
         )

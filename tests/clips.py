@@ -95,3 +95,13 @@ def write_probe_model(path, roles, points, channels=1, size=(32, 32), metadata=N
     )
     onnx.save(model, path)
     return path
+
+
+def trace(blinks, rate=200, seconds=14):
+    """An eye 50 px open, with noise, that blinks as told."""
+    time = np.arange(rate * seconds) / rate
+    closure = np.max([0 * time, *(blink.closure(time) for blink in blinks)], 0)
+    aperture = (50 * (1 - closure) + np.random.default_rng(0).normal(0, 0.25, len(time))).clip(0)
+    return xr.Dataset(
+        {"aperture": ("frame", aperture, {"units": "px"})}, {"frame": np.arange(len(time)), "time": ("frame", time)}
+    )

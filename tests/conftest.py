@@ -51,3 +51,18 @@ def tracked(store):
 def long_clip(clip, tmp_path_factory):
     """More rows than one chunk of the store holds."""
     return loop_video(clip, tmp_path_factory.mktemp("long") / "long.mp4", 75)
+
+
+@pytest.fixture(scope="session")
+def binocular(frames, tmp_path_factory):
+    """The store of a Pupil Core recording whose eyes differ in length, with a scale."""
+    folder = tmp_path_factory.mktemp("core")
+    for name, pictures, start in (("eye0", frames[:, ::-1, ::-1].copy(), 500.004), ("eye1", frames[:230], 500.0)):
+        write_video(folder / f"{name}.mp4", pictures, RATE, "mjpeg", "yuvj422p", {"qmax": "3"})
+        jitter = np.random.default_rng(0).uniform(0, 0.001, len(pictures))
+        np.save(folder / f"{name}_timestamps.npy", start + np.arange(len(pictures)) / RATE + jitter)
+    np.save(folder / "world_timestamps.npy", 500 + np.arange(60) / 30)
+    (folder / "info.player.json").write_text('{"start_time_synced_s": 500.0, "start_time_system_s": 1.7e9}')
+    store = tmp_path_factory.mktemp("results") / "core.zarr"
+    eyestream.track(folder, store, mm_per_pixel=0.2)
+    return store

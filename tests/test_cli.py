@@ -85,5 +85,5 @@ def test_a_tree_is_mirrored_and_one_bad_recording_stops_nothing(clip, tmp_path):
     stores = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.zarr")}
     assert stores == {"Zoë 1/eye.zarr", "Zoë 2/eye.mp4.zarr", "Zoë 2/eye.MOV.zarr", "[bold]deep/er/=cmd.zarr"}
     assert set((tmp_path / "=lab").rglob("*")) == sources
-    with pytest.raises(eyestream.EyestreamError, match="use eyestream.track_many"):
+    with pytest.raises(eyestream.EyestreamError, match="track_many"):
         eyestream.track(tmp_path / "=lab")

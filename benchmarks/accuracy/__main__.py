@@ -2,7 +2,7 @@
 
 import typer
 
-from benchmarks.accuracy import lids, pupils, rendered, tracking
+from benchmarks.accuracy import blinks, lids, pupils, rendered, tracking
 
 
 def main(model: str | None = None, peers: bool = True):
@@ -16,6 +16,7 @@ def main(model: str | None = None, peers: bool = True):
     lids.score_mouse_lids()
     lids.score_shut_eyes()
     rendered.score_rendered()
+    blinks.score_blinks()
     print(f"The worst frames are drawn in {tracking.OUTPUT}")
 
 

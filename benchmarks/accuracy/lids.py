@@ -51,7 +51,8 @@ def score_mouse_lids():
     )
     draw_worst("mouse-lids", source, np.median(errors, 1), points)
     print(
-        f"Lids on mouse-lids: median {np.median(errors):.2f} px; no lids in {np.isinf(errors[:, 0]).mean():.0%} of stills"
+        f"Lids on mouse-lids: median {np.median(errors):.2f} px; "
+        f"no lids in {np.isinf(errors[:, 0]).mean():.0%} of stills"
     )
 
 
@@ -64,12 +65,14 @@ def score_shut_eyes():
         pupils += list(np.isfinite(shut.pupil_x.values))
         share = (shut.aperture / eye.aperture.median()).fillna(np.inf)
         print(
-            f"Shut frames of {source.parent.name}/{source.name}: median aperture {share.median():.1%} of open, {(share < 0.1).mean():.0%} under 10%"
+            f"Shut frames of {source.parent.name}/{source.name}: median aperture {share.median():.1%} of open, "
+            f"{(share < 0.1).mean():.0%} under 10%"
         )
     print(f"Pupils reported on {len(pupils)} shut frames: {np.mean(pupils):.2%}")
     for source in WITH_BLINKS:
         aperture = tracked(source).aperture
         lowest = aperture.rolling(frame=3).median().min() / aperture.median()
         print(
-            f"Lowest aperture over three frames of {source.parent.name}/{source.name}: {lowest:.1%} of open; lids in {aperture.notnull().mean():.1%} of frames"
+            f"Lowest aperture over three frames of {source.parent.name}/{source.name}: {lowest:.1%} of open; "
+            f"lids in {aperture.notnull().mean():.1%} of frames"
         )

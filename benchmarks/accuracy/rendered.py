@@ -28,7 +28,8 @@ def score_rendered():
         drift.append(abs(covered / found.pupil_major.mean() - 1).fillna(np.inf).max())
     for name, values in zip(("centre", "diameter"), np.transpose(jitter), strict=True):
         print(
-            f"Jitter of the {name} over {len(_FACES)} faces: median {np.median(values):.3f} px, worst {max(values):.3f} px"
+            f"Jitter of the {name} over {len(_FACES)} faces: median {np.median(values):.3f} px, "
+            f"worst {max(values):.3f} px"
         )
     print(
         f"Largest change of diameter as a lid covers up to 40%: median {np.median(drift):.1%}, worst {max(drift):.1%}"
@@ -37,5 +38,6 @@ def score_rendered():
     rng = np.random.default_rng(_FACES[0])
     empty = tracker.process([render_no_eye(128, rng) for _ in range(1000)])
     print(
-        f"Pictures of no eye: a pupil in {empty.pupil_x.notnull().mean():.1%}, status no_eye in {(empty.status == Status.NO_EYE).mean():.1%}"
+        f"Pictures of no eye: a pupil in {empty.pupil_x.notnull().mean():.1%}, "
+        f"status no_eye in {(empty.status == Status.NO_EYE).mean():.1%}"
     )

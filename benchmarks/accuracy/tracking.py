@@ -35,7 +35,7 @@ def grey_frames(source: Path):
 
 
 def draw_worst(name, source, errors, labels):
-    """Draw the frames with the largest errors: our fits in green and red, and each frame's labelled points in yellow."""
+    """Draw the frames with the largest errors: our fits in green and red, and the labelled points in yellow."""
     eye, frames, tiles, shown = tracked(source), grey_frames(source), [], []
     spacing = 0 if source.is_dir() else len(frames) // 400  # neighbouring frames fail alike
     for row in np.argsort(-np.nan_to_num(errors, nan=-1, posinf=1e9), kind="stable"):

@@ -16,8 +16,6 @@ from eyestream.errors import EyestreamError
 _SAMPLE_LINES = 200
 _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:eETZ /']*")  # a number or a date
 _MISSING = ["", "-", ".", "#n/a", "n/a", "na", "nan", "none", "null"]
-_UNIT = re.compile(r"(?:^|[^a-z])(s|secs?|seconds|ms|msecs?|millis\w*|[uµμ]s|usecs?|micros\w*|ns|nanos\w*)(?:$|[^a-z])")
-TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
@@ -38,26 +36,31 @@ class Table:
         """Return the column names, for a message."""
         return ", ".join(f"'{column}'" for column in self.cells.columns)
 
+    def counts_rows(self, column: str) -> bool:
+        """Tell whether a column only numbers the rows."""
+        return bool((pd.to_numeric(self.cells[column], errors="coerce").diff().iloc[1:] == 1).all())
+
+    def nanoseconds(self, column: str) -> Array | None:
+        """Return a column of ISO 8601 dates as nanoseconds since 1970; None if it holds something else."""
+        if not re.match(r"\d{4}-\d\d-\d\d[T ]", self.cells[column].iloc[0]):
+            return None
+        dates = pd.to_datetime(self.cells[column], format="ISO8601", utc=True, errors="coerce")
+        if dates.isna().any():
+            raise EyestreamError(f"{self.path}: line {dates.isna().idxmax()} has no ISO 8601 date in column '{column}'")
+        return dates.dt.as_unit("ns").astype("int64").to_numpy()
+
     def numbers(self, column: str) -> Array:
         """Return a column as int64 if every cell is whole, else as float64 with NaN for empty cells."""
         text = self.cells[column].str.strip()
         text = text.mask(text.str.lower().isin(_MISSING))
         values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
         if (bad := values.isna() & text.notna()).any():
-            line = bad.idxmax()
+            line = int(bad.index[bad][0])
             raise EyestreamError(
                 f"{self.path}: line {line} has '{text[line]}' in column '{column}', which is not a plain number; "
                 "save it without units or thousands separators"
             )
         return values.to_numpy(np.int64 if values.dtype.kind == "i" else np.float64)
-
-
-def time_unit_in(name: str) -> str | None:
-    """Return the unit that a heading such as 'Timestamp [ms]' states: s, ms, us or ns."""
-    if not (found := _UNIT.search(name.lower())):
-        return None
-    word = found[1]
-    return "s" if word[0] == "s" else "ns" if word[0] == "n" else "ms" if word.startswith(("ms", "mil")) else "us"
 
 
 def read_table(path: Path) -> Table:

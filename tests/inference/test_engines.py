@@ -50,9 +50,10 @@ sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinf
 import eyestream
 from eyestream.inference import model, onnxruntime_engine
 eyestream.track({str(clip)!r}, {str(tmp_path / "out.zarr")!r})
-assert not [name for name, module in sys.modules.items() if "telemetry" in name and name.startswith("openvino_") and module]
+assert not [name for name, module in sys.modules.items() if name.startswith("openvino_telemetry") and module]
 assert not {{"torch", "onnxruntime"}} & set(sys.modules)
-sys.addaudithook(lambda event, about: event == "import" and about[0] == "onnxruntime" and os.environ["ORT_DISABLE_TELEMETRY"])
+off = "ORT_DISABLE_TELEMETRY"  # the hook fails unless this is set by the time of the import
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "onnxruntime" and os.environ[off])
 onnxruntime_engine.OnnxRuntimeEngine(model.load_model().content, "cpu")
 """
     subprocess.run([sys.executable, "-c", script], check=True)

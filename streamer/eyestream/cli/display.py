@@ -64,7 +64,8 @@ def print_summary(summary: Summary) -> None:
     if summary.frames:
         engine = "{engine} on {device}, {precision}".format(**summary.description)
         typer.echo(
-            f"{summary.frames:,} frames in {summary.seconds:.1f} s ({summary.frames / summary.seconds:,.0f} a second) with {engine}"
+            f"{summary.frames:,} frames in {summary.seconds:.1f} s ({summary.frames / summary.seconds:,.0f} a "
+            f"second) with {engine}"
         )
         typer.echo(
             "Time per stage, summed over threads: "

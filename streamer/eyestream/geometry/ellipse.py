@@ -126,10 +126,16 @@ def fit_ellipse_robustly(points: Array, weights: Array) -> Ellipse:
     ellipse = fit_ellipse(points, weights)
     distances = np.empty(len(points))
     distances_to(ellipse, points, distances)
-    clean = True
+    clean, pull_x, pull_y = True, 0.0, 0.0
     for i in range(len(points)):
         clean &= not weights[i] > 0 or distances[i] <= _KEYPOINT_TOLERANCE * ellipse[3] / 2
-    if clean:
+        if weights[i] > 0:
+            pull_x, pull_y = (
+                pull_x + weights[i] * (points[i, 0] - ellipse[0]),
+                pull_y + weights[i] * (points[i, 1] - ellipse[1]),
+            )
+    # A huge ellipse passes near both a pupil and a few far points, but then most points lie to one side.
+    if clean and math.hypot(pull_x, pull_y) < weights.sum() * ellipse[3] / 4:
         return ellipse
     usable = np.flatnonzero(weights > 0)
     if len(usable) < 7:  # too few to outvote a wrong one

@@ -77,7 +77,7 @@ def to_eye_axes(ends: Array, x: float, y: float) -> tuple[float, float]:
 @compiled
 def lid_at(lids: Array, lid: int, u: float) -> float:
     """Return v of one of the (2, 5) lids at `u`."""
-    return lids[lid, 0] + u * (lids[lid, 1] + u * (lids[lid, 2] + u * (lids[lid, 3] + u * lids[lid, 4])))  # type: ignore[no-any-return]
+    return lids[lid, 0] + u * (lids[lid, 1] + u * (lids[lid, 2] + u * (lids[lid, 3] + u * lids[lid, 4])))
 
 
 @compiled

@@ -120,7 +120,7 @@ def _median(values: Array, weights: Array, scratch: Array) -> float:
             below += scratch[j] < scratch[i]
             up_to += scratch[j] <= scratch[i]
         if below <= count // 2 < up_to:
-            return scratch[i]  # type: ignore[no-any-return]
+            return scratch[i]
     return np.nan
 
 

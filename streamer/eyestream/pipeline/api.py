@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from eyestream.errors import EyestreamError
+from eyestream.outputs import as_text
 from eyestream.pipeline.job import Outcome
 from eyestream.pipeline.run import Progress, Summary, run
 from eyestream.pipeline.settings import PathLike, Settings
 from eyestream.pipeline.targets import find_targets
-from eyestream.spreadsheets import as_text
 
 if TYPE_CHECKING:
     import xarray as xr

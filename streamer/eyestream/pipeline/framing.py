@@ -138,7 +138,7 @@ def _windows(region: Box) -> list[Box]:
             .round()
             .astype(int)
             .tolist()
-        )  # type: ignore[no-any-return]
+        )
 
     return [
         Box(x, y, side, side)

@@ -16,7 +16,7 @@ from eyestream.inference.model import Model
 from eyestream.pipeline.chunks import SKIP, Chunk, Measured, cut_chunks
 from eyestream.pipeline.framing import Framer
 from eyestream.pipeline.measuring import join_roles
-from eyestream.pipeline.planning import CameraPlan, describe_eyes, plan_camera, recorded_view
+from eyestream.pipeline.planning import CameraPlan, describe_eyes, plan_camera
 from eyestream.pipeline.settings import Settings
 from eyestream.recordings.recording import Recording
 from eyestream.recordings.timeline import first_timestamp, read_timelines
@@ -107,6 +107,7 @@ class Job:
                 "notes": notes,
             }
             self._root = self._store.create(attributes, eyes, self._keypoints)
+        self._notes: list[str] = (old or attributes)["notes"]
         self._state = "resumed" if old else "tracked"
         for number, plan in enumerate(plans):
             self._take_up(number, plan)
@@ -166,14 +167,15 @@ class Job:
         for key, difference in differences.items():
             if old.get(key) != new[key]:
                 raise EyestreamError(
-                    f"{self.outcome.store}: it was made with {difference}; choose another -o, or replace it with --overwrite"
+                    f"{self.outcome.store}: it was made with {difference}; choose another -o, "
+                    "or replace it with --overwrite"
                 )
 
     def _take_up(self, number: int, plan: CameraPlan) -> None:
         """Queue the camera's unprocessed frames, and flag the rows that have no frame."""
         groups = {name: group for name, group in sorted(self._root.groups()) if group.attrs["camera"] == number}
         writers = {name: EyeWriter(group, self._keypoints) for name, group in groups.items()}
-        views = {name: recorded_view(group.attrs) for name, group in groups.items()}
+        views = {name: View.recorded(group.attrs) for name, group in groups.items()}
         pending = np.any([writer.status == Status.NOT_PROCESSED for writer in writers.values()], 0)
         for source, rows in plan.rows_by_source():
             wanted = (rows >= 0) & (rows < len(pending)) & pending[rows.clip(0, len(pending) - 1)]
@@ -200,9 +202,7 @@ class Job:
             for eye, count in frames.items()
             if count["undecodable"]
         ]
-        self._root.update_attributes(
-            {"complete": True, "frame_counts": frames, "notes": [*self._root.attrs["notes"], *notes]}
-        )  # type: ignore[misc]
+        self._root.update_attributes({"complete": True, "frame_counts": frames, "notes": self._notes + notes})
         self._report(dict(self._root.attrs), self._state)
 
     def _report(self, attributes: dict[str, Any], state: str) -> None:

@@ -1,7 +1,6 @@
 """From a recording to what its result will hold: the rows, their clocks, and each eye's view."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.pipeline.framing import Framer
 from eyestream.pipeline.settings import Settings
-from eyestream.recordings.timeline import Timeline
+from eyestream.recordings.timeline import Timeline, rows_between
 from eyestream.results.store import EyeGroup
 from eyestream.video.source import FrameSource
 from eyestream.video.view import ROTATIONS, Box, View
@@ -39,16 +38,7 @@ def plan_camera(timeline: Timeline, start: float, settings: Settings) -> CameraP
     seconds, path = timeline.seconds(start), timeline.reels[0].path
     if np.isnan(seconds).all():
         raise EyestreamError(f"{path}: --start and --end need times, and it has none; give --fps or --timestamps")
-    earliest, latest = (
-        -np.inf if settings.start is None else settings.start,
-        np.inf if settings.end is None else settings.end,
-    )
-    inside = np.flatnonzero((seconds >= earliest - 1e-9) & (seconds < latest - 1e-9))
-    if not len(inside):
-        raise EyestreamError(
-            f"{path}: no frame lies between --start and --end; it runs from {np.nanmin(seconds):.2f} to {np.nanmax(seconds):.2f} s"
-        )
-    return CameraPlan(timeline, range(inside[0], inside[-1] + 1))
+    return CameraPlan(timeline, rows_between(seconds, settings.start, settings.end))
 
 
 def describe_eyes(
@@ -66,6 +56,7 @@ def describe_eyes(
             {
                 "camera": number,
                 "files": [str(reel.path.absolute()) for reel in timeline.reels],
+                "file_digests": [reel.digest for reel in timeline.reels],
                 "frame_width": width,
                 "frame_height": height,
                 "crop": view.crop and list(view.crop),
@@ -77,11 +68,6 @@ def describe_eyes(
         )
         for name, view in views.items()
     }
-
-
-def recorded_view(attributes: Any) -> View:
-    """Return the view that an eye's group was tracked through."""
-    return View(attributes["crop"] and Box(*attributes["crop"]), attributes["rotation"])
 
 
 def _clock(plan: CameraPlan, start: float) -> dict[str, Array]:

@@ -74,7 +74,7 @@ def run(
 
 def _start_workers(models: list[Model], settings: Settings) -> tuple[Workers, Framer | None]:
     # One more than the cores that this process may use, so that none idles while a thread waits for the GIL.
-    threads = settings.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS + 1
+    threads = settings.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS + 1  # type: ignore[attr-defined]
     measurer = Measurer(models, "cpu" if settings.scheduler else settings.device, threads)
     framer = None
     if len(models) == 1 and models[0].upright_output is not None:

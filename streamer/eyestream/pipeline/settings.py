@@ -70,7 +70,7 @@ class Settings:
     @property
     def model_names(self) -> tuple[str, ...]:
         """The models, however they were given."""
-        return tuple(map(os.fspath, [self.model] if isinstance(self.model, str | os.PathLike) else self.model))
+        return tuple(map(str, [self.model] if isinstance(self.model, str | os.PathLike) else self.model))
 
     @property
     def rotation(self) -> int | None:

@@ -48,7 +48,7 @@ class Timeline:
     @property
     def first_rows(self) -> list[int]:
         """The first row of each reel."""
-        return np.cumsum([0] + [reel.length for reel in self.reels[:-1]]).tolist()  # type: ignore[no-any-return]
+        return np.cumsum([0] + [reel.length for reel in self.reels[:-1]]).tolist()
 
     @property
     def missing(self) -> int:
@@ -73,7 +73,7 @@ class Timeline:
 def read_timelines(
     recording: Recording, timestamps: Path | None, fps: float | None
 ) -> tuple[list[Timeline], list[str]]:
-    """Index each camera that can be read, and say which cannot. `timestamps` or `fps` replace the recording's own clock."""
+    """Index each camera that can be read, and say which cannot. `timestamps` or `fps` replace its own clock."""
     if timestamps and sum(len(camera.parts) for camera in recording.cameras) > 1:
         raise EyestreamError(f"{recording.path}: --timestamps suits one video, but this recording has several")
     timelines, failures = [], []
@@ -96,7 +96,19 @@ def read_timelines(
 def first_timestamp(timelines: list[Timeline]) -> int | float:
     """Return the earliest camera's first timestamp."""
     firsts = [known[0].item() for t in timelines if len(known := t.timestamp[_has_stamp(t.timestamp)])]
-    return min(firsts, default=0.0)  # type: ignore[no-any-return]
+    return min(firsts, default=0.0)
+
+
+def rows_between(seconds: Array, start: float | None, end: float | None) -> range:
+    """Return the rows from the first at or after `start` to the last before `end`."""
+    earliest, latest = -np.inf if start is None else start, np.inf if end is None else end
+    inside = np.flatnonzero((seconds >= earliest - 1e-9) & (seconds < latest - 1e-9))
+    if not len(inside):
+        raise EyestreamError(
+            "no frame lies between --start and --end; "
+            f"the recording runs from {np.nanmin(seconds):.2f} to {np.nanmax(seconds):.2f} s"
+        )
+    return range(inside[0], inside[-1] + 1)
 
 
 def _no_stamps(count: int, dtype: np.dtype) -> Array:
@@ -107,7 +119,7 @@ def _has_stamp(values: Array) -> Array:
     # An unsigned clock may really start at 0, its lowest value, but only in its first row.
     return np.isfinite(values) & (
         (values != _no_stamps(1, values.dtype)) | ((values == 0) & (np.arange(len(values)) == 0))
-    )  # type: ignore[no-any-return]
+    )
 
 
 def _without_times(timeline: Timeline) -> Timeline:
@@ -133,7 +145,7 @@ def _read_reel(part: Part, camera: Camera, fps: float | None, strict: bool) -> R
         else ""
     )
     try:
-        source, digest, clock = _index(path)
+        source, digest, clock = index_frames(path)
     except EyestreamError as error:
         cause = (
             f"{unfinished}. It has no index; repair it first, for example with untrunc" if unfinished else str(error)
@@ -154,7 +166,8 @@ def _read_reel(part: Part, camera: Camera, fps: float | None, strict: bool) -> R
     count, length = len(stamps.values), int(rows[-1]) + 1
     if count != length:
         notes.append(
-            f"{path.name} has {source.count:,} frames but {count:,} timestamps; they are paired from the first, and none is shifted"
+            f"{path.name} has {source.count:,} frames but {count:,} timestamps; they are paired from the first, "
+            "and none is shifted"
         )
         length = max(length, count) if clock.cut_short else length
         stamps = replace(
@@ -164,7 +177,8 @@ def _read_reel(part: Part, camera: Camera, fps: float | None, strict: bool) -> R
     return Reel(path, source, digest, rows, stamps, True, notes, max(count - length, 0))
 
 
-def _index(path: Path) -> tuple[FrameSource, str, OwnClock]:
+def index_frames(path: Path) -> tuple[FrameSource, str, OwnClock]:
+    """Index a video or an image folder, and return it with a digest of its content and its own clock."""
     if path.is_dir():
         images = index_images(path)
         return images, images.digest, OwnClock(np.full(images.count, np.nan), images.count, 0)
@@ -173,7 +187,7 @@ def _index(path: Path) -> tuple[FrameSource, str, OwnClock]:
 
 
 def _place_frames(clock: OwnClock, stamps: Stamps | None) -> Array:
-    """Return each picture's row. Rows are skipped only where gaps in the video's own clock explain a shortfall exactly."""
+    """Return each picture's row. Rows are skipped only if gaps in the video's clock explain a shortfall exactly."""
     in_order = np.arange(len(clock.seconds), dtype=np.int32)
     expected = len(stamps.values) if stamps else clock.declared
     steps = np.diff(clock.seconds)

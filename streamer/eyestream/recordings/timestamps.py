@@ -1,6 +1,8 @@
 """Timestamp files: .npy arrays, Pupil Labs' .time files, and text columns."""
 
+import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +10,16 @@ from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.recordings.recording import Stamps
 
+if TYPE_CHECKING:
+    from eyestream.tables import Table
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNIT_WORDS = {
+    "ms": r"ms|msecs?|millis\w*",
+    "us": r"[uµμ]s|usecs?|micros\w*",
+    "ns": r"ns|nanos\w*",
+    "s": "s|secs?|seconds",
+}
 # Without a stated unit, it is the one that puts the rate between 2 and 2,000 frames a second.
 _SHORTEST_STEP_S = 0.00049
 
@@ -24,27 +36,60 @@ def read_nanoseconds(path: Path, dtype: str) -> Stamps:
 
 def read_timestamps(path: Path) -> Stamps:
     """Read a user's file of one time per frame, in s, ms, us or ns, or as ISO 8601 dates."""
-    from eyestream.tables import TICKS_PER_SECOND  # brings pandas, which most runs can do without
-
     if path.suffix.lower() == ".time":
         return read_nanoseconds(path, "<i8")
-    values, unit = (_read_array(path), None) if path.suffix.lower() == ".npy" else _read_column(path)
-    steps = np.diff(values[np.isfinite(values)]).astype(float)
+    if path.suffix.lower() == ".npy":
+        return _with_unit(path, _read_array(path), None)
+    from eyestream.tables import read_table  # brings pandas, which most runs can do without
+
+    return table_stamps(read_table(path))
+
+
+def table_stamps(table: "Table", column: str | None = None, unit: str | None = None) -> Stamps:
+    """Return a table's times. The column and its unit are worked out unless they are given."""
+    if column is None:
+        columns = [name for name in table.cells.columns if "time" in name.lower()] or list(table.cells.columns)
+        columns = [name for name in columns if len(columns) == 1 or not table.counts_rows(name)]
+        if len(columns) != 1:
+            raise EyestreamError(
+                f"{table.path}: cannot tell which of {table.listing()} is the time; "
+                "only its heading may have 'time' in it"
+            )
+    column = table.column(column or columns[0])
+    if (dates := table.nanoseconds(column)) is not None:
+        return _with_unit(table.path, dates, "ns")
+    return _with_unit(table.path, table.numbers(column), unit or _unit_in(column))
+
+
+def _unit_in(heading: str) -> str | None:
+    """Return the unit that a heading such as 'Timestamp [ms]' states."""
+    return next(
+        (unit for unit, words in _UNIT_WORDS.items() if re.search(rf"(?<![^\W_])({words})(?![^\W_])", heading.lower())),
+        None,
+    )
+
+
+def _with_unit(path: Path, values: Array, unit: str | None) -> Stamps:
+    known = values[np.isfinite(values)]
+    steps = np.diff(known.astype(np.int64) if known.dtype.kind == "u" else known)
     if len(steps) and not np.median(steps) > 0:
         raise EyestreamError(
             f"{path}: most timestamps are no later than the one before. If a spreadsheet has rounded them, "
             "export them again with all their digits"
         )
     if unit:
-        return Stamps(values, TICKS_PER_SECOND[unit])
-    step = np.median(steps) if len(steps) else 0
-    unit = next((u for u, ticks in reversed(TICKS_PER_SECOND.items()) if step / ticks >= _SHORTEST_STEP_S), "s")
-    note = (
-        f"{path.name} states no unit; read as {unit}, it gives {TICKS_PER_SECOND[unit] / step:.4g} frames a second"
-        if unit != "s"
-        else ""
-    )
-    return Stamps(values, TICKS_PER_SECOND[unit], note)
+        if unit not in _TICKS_PER_SECOND:
+            raise EyestreamError(f"the time unit must be s, ms, us or ns, not {unit}")
+        return Stamps(values, _TICKS_PER_SECOND[unit])
+    step = float(np.median(steps)) if len(steps) else 0
+    for unit, ticks in reversed(_TICKS_PER_SECOND.items()):
+        if ticks > 1 and step / ticks >= _SHORTEST_STEP_S:
+            return Stamps(
+                values,
+                ticks,
+                f"{path.name} states no unit; read as {unit}, it gives {ticks / step:.4g} frames a second",
+            )
+    return Stamps(values, 1)
 
 
 def _read_array(path: Path) -> Array:
@@ -57,27 +102,3 @@ def _read_array(path: Path) -> Array:
             f"{path}: timestamps must be one number per frame, not {values.dtype} of shape {values.shape}"
         )
     return values
-
-
-def _read_column(path: Path) -> tuple[Array, str | None]:
-    import pandas as pd
-
-    from eyestream.tables import read_table, time_unit_in
-
-    table = read_table(path)
-    columns = [name for name in table.cells if "time" in str(name).lower()] or list(table.cells)
-    if len(columns) > 1:  # a column that only counts the rows is not the time
-        columns = [
-            c for c in columns if not (pd.to_numeric(table.cells[c], errors="coerce").diff().iloc[1:] == 1).all()
-        ]
-    if len(columns) != 1:
-        raise EyestreamError(f"{path}: cannot tell which of {table.listing()} is the time; keep only that column")
-    column = str(columns[0])
-    if table.cells[column].str.match(r"\d{4}-\d\d-\d\d[T ]").all():
-        try:
-            return pd.to_datetime(table.cells[column], format="ISO8601", utc=True).dt.as_unit("ns").astype(
-                "int64"
-            ).to_numpy(), "ns"
-        except ValueError as error:
-            raise EyestreamError(f"{path}: {str(error).splitlines()[0]}") from error
-    return table.numbers(column), time_unit_in(column)

@@ -33,6 +33,18 @@ def open(path: str | os.PathLike[str]) -> xr.DataTree:
     return tree
 
 
+def find_results(path: Path) -> list[Path]:
+    """Return `path` if it is a result, and otherwise every result below it."""
+    found = []
+    for folder, subfolders, _ in os.walk(path):
+        is_result = read_attributes(Path(folder)) is not None
+        found += [Path(folder)] * is_result
+        subfolders[:] = [] if is_result else sorted(name for name in subfolders if not name.startswith("."))
+    if not found:
+        raise EyestreamError(f"{path}: {'no eyestream results in it' if path.exists() else 'no such result'}")
+    return found
+
+
 def as_dataset(records: Array, keypoints: tuple[str, ...]) -> xr.Dataset:
     """Return measurements that are in memory, under the names that a store gives them."""
     variables = {

@@ -38,7 +38,8 @@ def read_attributes(path: Path) -> dict[str, Any] | None:
         return None
     if version != layout.FORMAT_VERSION:
         raise EyestreamError(
-            f"{path}: its format version is {version}, and this release reads {layout.FORMAT_VERSION}; upgrade eyestream"
+            f"{path}: its format version is {version}, and this release reads {layout.FORMAT_VERSION}; "
+            "upgrade eyestream"
         )
     return attributes
 

@@ -167,7 +167,7 @@ def _converter(example: VideoFrame, colour: bool) -> Callable[[int, VideoFrame],
     studio_range = not layout.name.startswith(("gray", "yuvj")) and example.color_range != _FULL_RANGE
 
     def luma(number: int, frame: VideoFrame) -> Picture:
-        plane = VideoPlane(frame, 0)  # type: ignore[call-arg]
+        plane: Any = VideoPlane(frame, 0)
         return Picture(
             number,
             np.ndarray((plane.height, plane.width, 1), np.uint8, plane, 0, (plane.line_size, 1, 1)),

@@ -88,7 +88,7 @@ def index_video(path: Path) -> tuple[Video, OwnClock]:
         flags[0] |= _KEY
         keys = np.flatnonzero(flags & _KEY).astype(np.int32)
 
-        has_clock = not container.format.flags & av.format.Flags.no_timestamps.value
+        has_clock = av.format.Flags.no_timestamps not in av.format.Flags(container.format.flags)
         knows_order = has_clock and container.format.name not in _GUESSED_ORDER and bool((stamps != _UNKNOWN).all())
         # Sorting stays within each keyframe's group, so a clock that jumps back does not move frames.
         order = np.lexsort((stamps, np.cumsum(flags & _KEY, dtype=np.int32))) if knows_order else np.arange(len(flags))

@@ -62,7 +62,7 @@ class PacketReader:
     """An open video, positioned between two packets."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._next = path, 0
         self._rewind()
 
     def read(self, start: Bookmark, count: int) -> Iterator[Packet]:

@@ -1,8 +1,9 @@
 """The part of a frame that a model sees: cropped, turned upright and resized, and the way back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class View:
 
     crop: Box | None = None  # None is the whole frame
     rotation: int = 0  # degrees clockwise that turn the eye upright
+
+    @classmethod
+    def recorded(cls, attributes: Mapping[str, Any]) -> "View":
+        """Return the view that an eye's group in a result was tracked through."""
+        return cls(attributes["crop"] and Box(*attributes["crop"]), attributes["rotation"])
 
     def box(self, width: int, height: int) -> Box:
         """Return the crop for a frame of this size; an odd-sized still that it does not fit is taken whole."""

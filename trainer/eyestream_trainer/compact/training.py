@@ -76,7 +76,7 @@ def train(rendered: Examples, real: Examples, recipe: Recipe, checkpoint: Path) 
             optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
             optimizer.step()
 
-        totals.update({name: term.item() / _CHECKPOINT_STEPS for name, term in terms.items()})  # type: ignore[misc]
+        totals.update({name: term.item() / _CHECKPOINT_STEPS for name, term in terms.items()})
         if (step + 1) % _CHECKPOINT_STEPS == 0:
             saved = {
                 "step": step + 1,

@@ -1,5 +1,7 @@
 """Brushes for a grey picture in an eye's own coordinates."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -54,7 +56,9 @@ class Canvas:
         """Blur by `sigma` reference pixels."""
         return cv2.GaussianBlur(picture, (0, 0), sigma * self.size / _REFERENCE_SIZE)
 
-    def hairs(self, roots: Floats, angles: Floats, lengths: Floats, curl: Floats, width: float = 1.0) -> Floats:
+    def hairs(
+        self, roots: Floats, angles: Floats, lengths: Floats, curl: Floats, width: float | np.integer[Any] = 1.0
+    ) -> Floats:
         """Return the mask of curved strokes from (hair, 2) roots; `curl` is each one's turn in radians."""
         headings = angles[:, None] + curl[:, None] * np.linspace(0, 1, 4)
         steps = np.stack([np.cos(headings), np.sin(headings)], 2) * lengths[:, None, None] / 4
@@ -62,7 +66,7 @@ class Canvas:
         # Drawn at twice the size, because a hair is thinner than a pixel.
         fixed = (self.eye.to_pixels(paths, 2 * self.size) * 2**_SUBPIXEL_BITS).astype(np.int32)
         mask = np.zeros((2 * self.size, 2 * self.size), np.uint8)
-        thickness = max(1, round(width * self.size / _REFERENCE_SIZE))
+        thickness = max(1, round(float(width) * self.size / _REFERENCE_SIZE))
         cv2.polylines(mask, list(fixed), False, 255, thickness, cv2.LINE_8, _SUBPIXEL_BITS)
         return cv2.resize(mask, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) * np.float32(1 / 255)
 
@@ -74,6 +78,6 @@ class Canvas:
             cv2.ellipse(mask, box, 255, -1, cv2.LINE_AA)
         return mask * np.float32(1 / 255)
 
-    def anywhere(self, count: int) -> Floats:
+    def anywhere(self, count: int | np.integer[Any]) -> Floats:
         """Return u and v of `count` points scattered over the frame."""
         return (self.rng.random((count, 2)) - self.eye.centre) @ rotation(self.eye.tilt) / self.eye.half_width

@@ -127,8 +127,10 @@ def paint_lid_margins(canvas: Canvas, tone: float) -> None:
     rise = rng.choice([uniform(0.3, 1), uniform(-0.7, 0.3)], p=[0.7, 0.3])
     rise += (uniform(-1.1, 0.1) - rise) * eye.closure ** uniform(0.8, 2.5)
     colour = tone * (uniform(1.2, 1.8) if canvas.chance(0.06) else uniform(0.03, 0.45))
-    upper_mask = _lashes(canvas, 0, -ledges[0] - 0.02, rng.integers(15, 150), log_uniform(rng, 0.18, 0.75), -rise)
-    lower_mask = _lashes(canvas, 1, ledges[1] + 0.02, rng.integers(3, 55), log_uniform(rng, 0.07, 0.3), uniform(0.3, 1))
+    upper_mask = _lashes(canvas, 0, -ledges[0] - 0.02, int(rng.integers(15, 150)), log_uniform(rng, 0.18, 0.75), -rise)
+    lower_mask = _lashes(
+        canvas, 1, ledges[1] + 0.02, int(rng.integers(3, 55)), log_uniform(rng, 0.07, 0.3), uniform(0.3, 1)
+    )
     if canvas.chance(0.45):  # dense or out-of-focus lashes merge into a band
         upper_mask = np.maximum(upper_mask, (canvas.blur(upper_mask, uniform(1, 2.5)) * uniform(1, 2.5)).clip(0, 1))
     canvas.paint(

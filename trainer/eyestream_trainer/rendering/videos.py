@@ -49,7 +49,7 @@ def animate(times: Floats, blinks: Sequence[Blink] = (), seed: int = 0, eye: Eye
 
 def film(eyes: Iterable[Eye], size: int, seed: int = 0, noise: float = 2.0) -> Iterator[NDArray[np.uint8]]:
     """Yield a frame of each eye in one face, with sensor noise of `noise` grey levels."""
-    rng, last, clean = np.random.default_rng(seed), None, np.empty(0)
+    rng, last, clean = np.random.default_rng(seed), None, np.empty((0, 0), np.uint8)
     for eye in eyes:
         if eye != last:
             last, clean = eye, render_eye(eye, size, seed)

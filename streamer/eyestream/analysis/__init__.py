@@ -1,0 +1,1 @@
+"""Blinks and clean pupil traces: xarray in, xarray or a table out."""

@@ -1,0 +1,1 @@
+"""Ways to look at a result: the HTML report and the overlay video."""
