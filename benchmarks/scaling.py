@@ -12,13 +12,14 @@ from skimage.measure import EllipseModel
 import eyestream
 from benchmarks import DATA, WORK
 from benchmarks.clips import RATE, encoded, looped
-from benchmarks.processes import EYESTREAM, STORE, store_size, timed, track
+from benchmarks.processes import EYESTREAM, store_size, timed, track
 from eyestream.geometry.ellipse import fit_pupils
 from eyestream.geometry.eyelids import fit_lids
 from eyestream.inference.model import load_model
 from eyestream.pipeline.fitting import role_indices
 from eyestream.video.index import index_video
 
+HOUR_STORE = WORK / "neon-hour.zarr"
 NEON = "Neon Sensor Module v1 ps1"
 
 
@@ -84,12 +85,14 @@ def length():
     """Print the rate, memory and store of Neon recordings of a minute, ten minutes and an hour."""
     for minutes in (1, 10, 60):
         frames = minutes * 60 * RATE
-        cost, (size, files) = track(neon_recording(frames)), store_size()
+        cost, (size, files) = track(neon_recording(frames), output=HOUR_STORE), store_size(HOUR_STORE)
         print(
             f"Neon, {minutes} min: {2 * frames / cost.seconds:,.0f} eye images a second, {cost.peak_mb:.0f} MB, "
             f"{files:,} files, {size / 2 / frames:.0f} B a row"
         )
-    opening = f"import eyestream, timeit; eyestream.open; print(timeit.timeit(lambda: eyestream.open({str(STORE)!r}), number=1))"
+    opening = (
+        f"from eyestream import open; import timeit; print(timeit.timeit(lambda: open({str(HOUR_STORE)!r}), number=1))"
+    )
     print(f"eyestream.open on the hour, after imports: {float(timed(sys.executable, '-c', opening).output):.2f} s")
 
 

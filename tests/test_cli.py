@@ -79,7 +79,7 @@ def test_a_tree_is_mirrored_and_one_bad_recording_stops_nothing(clip, tmp_path):
     for outcome in ("tracked", "skipped"):
         run = command("track", "=lab", "-o", "out", cwd=tmp_path)
         assert run.returncode == 1 and f"4 {outcome}" in run.stdout and "[bold]deep" in run.stdout
-        table = pd.read_csv(tmp_path / "out" / "outcomes.csv")
+        table = pd.read_csv(tmp_path / "out" / "eyestream-outcomes.csv")
         assert table.outcome.value_counts().to_dict() == {outcome: 4, "failed": 1}
         assert table.source.str.startswith("'=lab").all() and "not a video" in table.message.dropna().item()
     stores = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.zarr")}

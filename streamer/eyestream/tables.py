@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections import Counter
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,9 @@ from eyestream.errors import EyestreamError
 
 _SAMPLE_LINES = 200
 _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:eETZ /']*")  # a number or a date
+_SPOILT = re.compile(r"[-+]?inf(inity)?|#[A-Z0/]+[!?]|\D{0,10}\d+[.,]\d+\D{0,4}|[\W\d]*\d[\W\d]*", re.IGNORECASE)
+_TIME_UNITS = ("s", "sec", "ms", "us", "µs", "ns")
+_UNIT = re.compile(rf"[\[(].*[\])]|-|%|mm|px|{'|'.join(_TIME_UNITS)}")
 _MISSING = ["", "-", ".", "#n/a", "n/a", "na", "nan", "none", "null"]
 
 
@@ -54,7 +57,7 @@ class Table:
         text = self.cells[column].str.strip()
         text = text.mask(text.str.lower().isin(_MISSING))
         values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-        if (bad := values.isna() & text.notna()).any():
+        if (bad := ~np.isfinite(values) & text.notna()).any():
             line = int(bad.index[bad][0])
             raise EyestreamError(
                 f"{self.path}: line {line} has '{text[line]}' in column '{column}', which is not a plain number; "
@@ -71,19 +74,21 @@ def read_table(path: Path) -> Table:
         raise EyestreamError(f"{path}: {error.strerror}") from error
     if "\0" in text:
         raise EyestreamError(f"{path}: not UTF-8 text; save it as CSV UTF-8")
-    numbered = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"') and line[0] != "#"]
-    sample = [line for _, line in numbered[:_SAMPLE_LINES]]
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"') and line[:2] != "# "]
+    sample = [line for _, line in lines[:_SAMPLE_LINES]]
     separator = _find_separator(sample)
     rows = [_split(line, separator) for line in sample]
-    first = _first_data_row(rows)
-    if first is None:
+    if not any(map(_has_values, rows)):
         raise EyestreamError(f"{path}: it holds no rows of numbers")
+    headings, first = _find_heading(rows)
+    while not _has_values(last := _split(lines[-1][1], separator)) and not any(map(_is_data, filter(None, last))):
+        lines.pop()  # a footer
 
-    width = max(len(row) for row in rows[max(first - 1, 0) :])
-    headings = _heading_row(rows[:first], max(sum(map(bool, row)) for row in rows[first:]))
+    width = max(len(row) for row in [headings, *rows[first:]])
     names = [heading or f"column {i + 1}" for i, heading in enumerate((headings + [""] * width)[:width])]
     names = [name if names.count(name) == 1 else f"{name} ({i + 1})" for i, name in enumerate(names)]
-    body = [(number, line) for number, line in numbered[first:] if not (headings and line in sample[first - 1 : first])]
+    repeated = sample[first - 1] if headings else None  # as when files are joined
+    body = [(number, line) for number, line in lines[first:] if line != repeated]
     try:
         source = io.StringIO("\n".join(line for _, line in body))
         cells = pd.read_csv(
@@ -96,7 +101,11 @@ def read_table(path: Path) -> Table:
         )
         if not isinstance(cells.index, pd.RangeIndex):
             raise ValueError("a row has more cells than the heading")
-        cells.index = pd.Index([number for number, _ in body])
+        quotes = np.cumsum([0] + [line.count('"') for _, line in body[:-1]])
+        starts = [number for (number, _), before in zip(body, quotes, strict=True) if before % 2 == 0]
+        cells.index = pd.Index(
+            starts if len(body) > len(cells) else [number for number, _ in body]
+        )  # cells may span lines
     except ValueError as error:
         raise EyestreamError(f"{path}: its rows do not line up: {str(error).strip()}") from error
     cells = cells.fillna("")
@@ -108,26 +117,37 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _first_data_row(rows: list[list[str]]) -> int | None:
-    """Return the first row that looks like the later ones and is no title: titles may hold numbers too."""
-    values = [sum(bool(_VALUE.fullmatch(cell)) for cell in row) for row in rows]
-    words = [sum(cell.lower() not in _MISSING for cell in row) - count for row, count in zip(rows, values, strict=True)]
-    usual_words = max(
-        (count for count, numbers in list(zip(words, values, strict=True))[len(rows) // 2 :] if numbers), default=0
-    )
-    is_heading = [count > usual_words and not numbers for count, numbers in zip(words, values, strict=True)] + [False]
-    for i in range(len(rows)):
-        if values[i] and words[i] <= usual_words and (not is_heading[i + 1] or is_heading[i - 1]):
-            while i and not words[i - 1] and not values[i - 1]:  # rows of missing values count
-                i -= 1
-            return i
-    return None
+def _has_values(row: list[str]) -> bool:
+    return any(map(_VALUE.fullmatch, row))
 
 
-def _heading_row(rows: list[list[str]], width: int) -> list[str]:
-    """Return the row above the values that names most of their columns, if any does."""
-    full = [row for row in rows if sum(map(bool, row)) >= max(width - 1, min(width, 2))]
-    return full[-1] if full else []
+def _is_data(cell: str) -> bool:
+    """Tell whether a cell is a value, even a spoilt one. Taking that for a heading would shift every row."""
+    return bool(_VALUE.fullmatch(cell) or _SPOILT.fullmatch(cell)) or cell.lower() in _MISSING
+
+
+def _find_heading(rows: list[list[str]]) -> tuple[list[str], int]:
+    """Return the column headings, if there are any, and the first row of data. Titles may hold numbers too."""
+    width = max(sum(map(bool, row)) for row in rows[len(rows) // 2 :])
+    headings: list[str] = []
+    first = None
+    for i, row in enumerate(rows):
+        filled = [cell for cell in row if cell]
+        if headings and all(_UNIT.fullmatch(cell) for cell in filled):
+            headings, first = (
+                [
+                    f"{a} {b}" if b.strip("[]()") in _TIME_UNITS else a
+                    for a, b in zip_longest(headings, row, fillvalue="")
+                ],
+                i + 1,
+            )
+        elif len(filled) >= max(width - 1, min(width, 2)) and not any(map(_is_data, filled)):
+            headings, first = row, i + 1
+        elif _has_values(row) and (first == i or (i + 2 < len(rows) and all(map(_has_values, rows[i : i + 3])))):
+            break
+    if first is None:  # no heading: data begins with the first row that is not just words
+        first = next(i for i, row in enumerate(rows) if any(map(_is_data, filter(None, row))) and len(row) >= width)
+    return headings, first
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -141,7 +161,7 @@ def _find_separator(lines: list[str]) -> str:
         lines, body
     ):
         return ";"  # one column with decimal commas
-    if Counter("," in line for line in body)[True] > len(body) / 2:
+    if sum("," in line for line in body) > len(body) / 2:
         return ","
     return " " if all(len(line.split()) > 1 and ":" not in line for line in body) else ";"
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
@@ -120,3 +121,10 @@ def test_an_unreadable_part_keeps_a_row_for_each_timestamp(jpegs, tmp_path):
     np.save(tmp_path / "eye1_001_timestamps.npy", 9 + np.arange(COUNT) / RATE)
     eye = quietly(tmp_path, tmp_path / "out.zarr")["left"]
     assert eye["status"].values.tolist() == [Status.UNDECODABLE] * 5 + [Status.TRACKED] * COUNT and eye["time"][5] == 9
+
+
+def test_a_missing_image_keeps_its_row(frames, tmp_path):
+    for number in set(range(1, 21)) - {8}:
+        cv2.imwrite(tmp_path / f"cam2_{number:04}.tif", frames[number])
+    eye = quietly(tmp_path, tmp_path / "out.zarr", fps=10)["eye"]
+    assert np.flatnonzero(eye["status"] == Status.UNDECODABLE).tolist() == [7] and eye["time"][-1] == 1.9

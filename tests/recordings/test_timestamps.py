@@ -14,6 +14,7 @@ from eyestream.recordings.timestamps import read_timestamps
         'Zeit\n"10,000"\n"10,025"\n"10,050"\n"10,075"',
         "Session 3;;\n;;\nFrame;TIME (ms);\n0;10000;\n1;10025;\n\n2;10050;\n3;10075;\n",
         "Exported,2027-01-02\nframe,timestamp [ns]\n0,10000000000\n1,10025000000\n2,10050000000\n3,10075000000",
+        "frame,time\n[-],[ms]\n0,10000\n1,10025\n2,10050\n3,10075\nEnd of file",
         "0,10000\n1,10025\n2,10050\n3,10075",
         "frame\ttime_s\tgain\n0\t10\t3\n1\t10,025\t3\n2\t10,05\t3\n3\t10,075\t3",
         "# timecode format v2\n10000\n10025\n10050\n10075",
@@ -39,6 +40,9 @@ def test_nanoseconds_keep_every_digit(tmp_path):
     [
         (b"", "no rows of numbers"),
         (b"time\n0.1\n0.2\nsoon\n0.4", "line 4 has 'soon'"),
+        (b"time\n#DIV/0!\n0.2\n0.3\n0.4", "line 2 has '#DIV/0!'"),
+        (b"time\n0.1\nsoon\n0.3\n0.4\n0.5", "line 3 has 'soon'"),
+        (b"frame\n0\n1\n2\n3", "which of 'frame'"),
         (b"a,b\n0.1,5.0\n0.2,5.1\n0.3,5.2", "which of 'a', 'b'"),
         (b"1.72855E+18\n" * 4, "spreadsheet has rounded"),
         (b"time\n1.000,5\n1.001,5\n1.002,5\n", "1.000"),

@@ -29,7 +29,7 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
     with rich.progress.Progress(
         *columns, console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("indexing", total=None, rate=0)
+        task = bar.add_task("starting (a first run compiles for a few seconds)", total=None, rate=0)
         first: tuple[float, int] | None = None
         shown = logged = time.monotonic()
 

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from eyestream.compiled import Array, compiled
+from eyestream.geometry.least_squares import UNKNOWNS, add_observation, solve
 
 Ellipse = tuple[float, float, float, float, float]
 NO_ELLIPSE = (np.nan, np.nan, np.nan, np.nan, np.nan)
@@ -98,13 +99,19 @@ def _conic_to_ellipse(a: float, b: float, c: float, d: float, e: float, f: float
     difference = math.sqrt((a - c) ** 2 + b * b)
     if not a + c - difference > 1e-6 * (a + c + difference):
         return NO_ELLIPSE
-    angle = math.degrees(math.atan2(-b, c - a)) / 2 % 180
-    angle = angle if angle < 179.9999 else 0.0  # stays below 180 as a float32
+    angle = wrap_angle(math.atan2(-b, c - a) / 2)
     return x, y, math.sqrt(8 / (a + c - difference)), math.sqrt(8 / (a + c + difference)), angle
 
 
 @compiled
-def distances_to(ellipse: Ellipse, points: Array, distances: Array) -> None:
+def wrap_angle(radians: float) -> float:
+    """Return an axis's direction in degrees, in [0, 180) even as a float32."""
+    degrees = math.degrees(radians) % 180
+    return degrees if degrees < 179.9999 else 0.0
+
+
+@compiled
+def _distances_to(ellipse: Ellipse, points: Array, distances: Array) -> None:
     """Fill `distances` with each point's distance from the ellipse, to first order."""
     x, y, major, minor, angle = ellipse
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
@@ -113,7 +120,7 @@ def distances_to(ellipse: Ellipse, points: Array, distances: Array) -> None:
         along, across = (dx * cos + dy * sin) * 2 / major, (dy * cos - dx * sin) * 2 / minor
         reach = math.sqrt(along * along + across * across)
         slope = 2 * math.sqrt((along / major) ** 2 + (across / minor) ** 2)
-        distances[i] = abs(reach - 1) * reach / slope if slope > 0 else minor / 2
+        distances[i] = abs(reach - 1) * reach / slope if slope != 0 else minor / 2
 
 
 @compiled
@@ -123,42 +130,47 @@ def fit_ellipse_robustly(points: Array, weights: Array) -> Ellipse:
     Clean points cost one fit. Otherwise the five-point ellipse that most points are near (least median of
     squares) says which to keep.
     """
-    ellipse = fit_ellipse(points, weights)
-    distances = np.empty(len(points))
-    distances_to(ellipse, points, distances)
-    clean, pull_x, pull_y = True, 0.0, 0.0
-    for i in range(len(points)):
-        clean &= not weights[i] > 0 or distances[i] <= _KEYPOINT_TOLERANCE * ellipse[3] / 2
+    ellipse, count = fit_ellipse(points, weights), len(points)
+    distances, chosen = np.empty(count), np.empty(count)
+    _distances_to(ellipse, points, distances)
+    usable, total, pull = 0, 0.0, 0j
+    for i in range(count):
         if weights[i] > 0:
-            pull_x, pull_y = (
-                pull_x + weights[i] * (points[i, 0] - ellipse[0]),
-                pull_y + weights[i] * (points[i, 1] - ellipse[1]),
-            )
+            usable, total = usable + 1, total + weights[i]
+            pull += weights[i] * complex(points[i, 0] - ellipse[0], points[i, 1] - ellipse[1])
     # A huge ellipse passes near both a pupil and a few far points, but then most points lie to one side.
-    if clean and math.hypot(pull_x, pull_y) < weights.sum() * ellipse[3] / 4:
-        return ellipse
-    usable = np.flatnonzero(weights > 0)
-    if len(usable) < 7:  # too few to outvote a wrong one
-        return ellipse
+    centred = abs(pull) < total * ellipse[3] / 4
+    if usable < 7 or (centred and _count_within(_KEYPOINT_TOLERANCE * ellipse[3] / 2, distances, weights) == usable):
+        return ellipse  # clean, or too few to outvote a wrong one
 
-    points, weights, distances = points[usable], weights[usable], distances[: len(usable)]
-    middle = (len(usable) + 5) // 2  # five points fit exactly, so the median is taken among the others
-    best, best_median = ellipse, np.inf
-    state, subset = 1, np.zeros(len(usable))
+    majority = (usable + 5) // 2 + 1  # five points fit exactly, so the median is taken among the others
+    median, state = np.inf, 1
     for _ in range(_SUBSET_TRIALS):
-        subset[:] = 0
-        while subset.sum() < 5:
+        chosen[:], picked = 0.0, 0
+        while picked < 5:
             state = state * 48271 % 2147483647  # a fixed sequence: the same points always give the same fit
-            subset[state % len(usable)] = 1
-        candidate = fit_ellipse(points, subset)
-        distances_to(candidate, points, distances)
-        if candidate[2] > 0 and (distances < best_median).sum() > middle:
-            best, best_median = candidate, np.sort(distances)[middle]
+            if weights[state % count] > 0 and chosen[state % count] == 0:
+                chosen[state % count], picked = 1.0, picked + 1
+        candidate = fit_ellipse(points, chosen)
+        _distances_to(candidate, points, distances)
+        for distance in distances:
+            if distance < median and _count_within(distance, distances, weights) >= majority:
+                ellipse, median = candidate, distance
     for _ in range(2):
-        distances_to(best, points, distances)
-        limit = max(_OUTLIER_MEDIANS * best_median, _KEYPOINT_TOLERANCE * best[3] / 2)
-        best = fit_ellipse(points, weights * (distances <= limit))
-    return best
+        _distances_to(ellipse, points, distances)
+        limit = max(_OUTLIER_MEDIANS * median, _KEYPOINT_TOLERANCE * ellipse[3] / 2)
+        for i in range(count):
+            chosen[i] = weights[i] if distances[i] <= limit else 0.0
+        ellipse = fit_ellipse(points, chosen)
+    return ellipse
+
+
+@compiled
+def _count_within(limit: float, distances: Array, weights: Array) -> int:
+    count = 0
+    for i in range(len(distances)):
+        count += weights[i] > 0 and distances[i] <= limit
+    return count
 
 
 @compiled
@@ -203,16 +215,12 @@ def gather(keypoints: Array, indices: Array, points: Array, weights: Array) -> f
 @compiled
 def _fit_circle(points: Array, weights: Array) -> Ellipse:
     """Fit a circle by weighted algebraic least squares (Kasa 1976)."""
-    x, y, share = points[weights > 0, 0], points[weights > 0, 1], weights[weights > 0] / weights.sum()
-    mean_x, mean_y = (share * x).sum(), (share * y).sum()
-    x, y = x - mean_x, y - mean_y
-    xx, xy, yy = (share * x * x).sum(), (share * x * y).sum(), (share * y * y).sum()
-    if not xx * yy - xy * xy > 1e-8 * (xx + yy) ** 2:
+    equations, circle = np.zeros((UNKNOWNS, UNKNOWNS + 1)), np.empty(UNKNOWNS)
+    for i in range(len(points)):
+        if weights[i] > 0:
+            x, y = points[i, 0], points[i, 1]
+            add_observation(equations, (1.0, 2 * x, 2 * y, 0.0, 0.0), x * x + y * y, weights[i])
+    if solve(equations, 3, circle) < 3:
         return NO_ELLIPSE
-    pull_x, pull_y = (share * x * (x * x + y * y)).sum() / 2, (share * y * (x * x + y * y)).sum() / 2
-    centre_x, centre_y = (
-        (yy * pull_x - xy * pull_y) / (xx * yy - xy * xy),
-        (xx * pull_y - xy * pull_x) / (xx * yy - xy * xy),
-    )
-    diameter = 2 * math.sqrt(centre_x**2 + centre_y**2 + xx + yy)
-    return centre_x + mean_x, centre_y + mean_y, diameter, diameter, 0.0
+    diameter = 2 * math.sqrt(circle[0] + circle[1] ** 2 + circle[2] ** 2)
+    return circle[1], circle[2], diameter, diameter, 0.0

@@ -10,6 +10,7 @@ import numpy as np
 
 from eyestream.compiled import Array, compiled
 from eyestream.geometry.ellipse import gather
+from eyestream.geometry.least_squares import add_observation, solve
 
 MIN_LID_LIKELIHOOD = 0.4  # mean over a lid's keypoints
 TERMS = 5
@@ -44,7 +45,8 @@ def fit_lids(keypoints: Array, upper: Array, lower: Array, corner_indices: Array
     weights = np.zeros((2, points.shape[1]))
     equations = np.empty((TERMS, TERMS + 1))
     for frame in range(count if len(upper) + len(lower) else 0):
-        for lid, indices in enumerate((upper, lower)):
+        for lid in range(2):
+            indices = lower if lid else upper
             gather(keypoints[frame], corner_indices, points[lid], weights[lid])
             confidence[frame, lid] = gather(keypoints[frame], indices, points[lid, 2:], weights[lid, 2:])
         if not (confidence[frame, 0] >= MIN_LID_LIKELIHOOD or confidence[frame, 1] >= MIN_LID_LIKELIHOOD):
@@ -93,24 +95,36 @@ def _find_axis(points: Array, weights: Array, ends: Array) -> None:
         ends[side, 0], ends[side, 1] = points[0, side, 0], points[0, side, 1]
     if weights[0, 0] > 0 and weights[0, 1] > 0:
         return
-    seen = points.reshape(-1, 2)[weights.ravel() > 0]
-    x, y = seen[:, 0] - seen[:, 0].mean(), seen[:, 1] - seen[:, 1].mean()
-    angle = math.atan2(2 * (x * y).sum(), (x * x - y * y).sum()) / 2  # the points' longest direction
+    # As complex numbers, the mean of the points' squares points along twice their longest direction.
+    count, total, squares = 0, 0j, 0j
+    for lid in range(2):
+        for i in range(points.shape[1]):
+            if weights[lid, i] > 0:
+                point = complex(points[lid, i, 0], points[lid, i, 1])
+                count, total, squares = count + 1, total + point, squares + point * point
+    spread = squares - total * total * (1 / count)
+    angle = math.atan2(spread.imag, spread.real) / 2
     for side in range(2):
         if weights[0, side] > 0:  # a seen corner says more: the axis runs from it through the points' middle
-            inward = 1 - 2 * side
-            angle = math.atan2(
-                inward * (seen[:, 1].mean() - ends[side, 1]), inward * (seen[:, 0].mean() - ends[side, 0])
-            )
-    along = points[:, :, 0] * math.cos(angle) + points[:, :, 1] * math.sin(angle)
+            inward = (total * (1 / count) - complex(ends[side, 0], ends[side, 1])) * (1 - 2 * side)
+            angle = math.atan2(inward.imag, inward.real)
     for side in range(2):
         if weights[0, side] == 0:
-            ends[side], lids_seen = 0.0, 0
-            for lid in range(2):
-                if weights[lid, 2:].sum() > 0:
-                    ends[side] += points[lid, np.where(weights[lid] > 0, along[lid] * (2 * side - 1), -np.inf).argmax()]
-                    lids_seen += 1
-            ends[side] /= lids_seen
+            outward = (2 * side - 1) * math.cos(angle), (2 * side - 1) * math.sin(angle)
+            upper, lower = _outermost(points[0], weights[0], outward), _outermost(points[1], weights[1], outward)
+            end = lower if math.isnan(upper.real) else upper if math.isnan(lower.real) else (upper + lower) * 0.5
+            ends[side, 0], ends[side, 1] = end.real, end.imag
+
+
+@compiled
+def _outermost(points: Array, weights: Array, outward: tuple[float, float]) -> complex:
+    """Return the lid's own point that lies furthest in a direction; NaN if it has none."""
+    found, furthest = complex(np.nan, np.nan), -np.inf
+    for i in range(2, len(points)):
+        reach = points[i, 0] * outward[0] + points[i, 1] * outward[1]
+        if weights[i] > 0 and reach > furthest:
+            found, furthest = complex(points[i, 0], points[i, 1]), reach
+    return found
 
 
 @compiled
@@ -120,25 +134,9 @@ def _fit_lid(points: Array, weights: Array, ends: Array, terms: int, equations: 
     for i in range(len(points)):
         if weights[i] > 0:
             u, v = to_eye_axes(ends, points[i, 0], points[i, 1])
-            powers = (1.0, u, u * u, u * u * u, u * u * u * u)
-            for row in range(TERMS):
-                equations[row, TERMS] += weights[i] * powers[row] * v
-                for column in range(TERMS):
-                    equations[row, column] += weights[i] * powers[row] * powers[column]
-    for pivot in range(terms):
-        if not equations[pivot, pivot] > 1e-7 * equations[0, 0]:
-            terms = pivot
-            break
-        for row in range(pivot + 1, terms):
-            factor = equations[row, pivot] / equations[pivot, pivot]
-            for column in range(pivot, TERMS + 1):
-                equations[row, column] -= factor * equations[pivot, column]
-    lid[:] = 0.0 if terms >= 2 else np.nan
-    for row in range(terms - 1, -1, -1):
-        known = 0.0
-        for column in range(TERMS):
-            known += equations[row, column] * lid[column]
-        lid[row] = (equations[row, TERMS] - known) / equations[row, row]
+            add_observation(equations, (1.0, u, u * u, u * u * u, u * u * u * u), v, weights[i])
+    if solve(equations, terms, lid) < 2:
+        lid[:] = np.nan
 
 
 @compiled

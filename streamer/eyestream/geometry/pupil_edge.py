@@ -1,23 +1,34 @@
-"""The pupil's edge, found again in the full-resolution frame along rays across the network's ellipse."""
+"""The pupil's edge, found again in the full-resolution frame along rays across the network's ellipse.
+
+Here an ellipse is an outline (x, y, r, p, q): the points (x, y) + [[r + p, q], [q, r - p]] d for unit
+vectors d. Its radii are r + |(p, q)| and r - |(p, q)|. How far a small change moves the edge is linear in
+these five, so a refit is one weighted least-squares step, and the shape (p, q) can be held near a prior.
+"""
 
 import math
 
 import numpy as np
 
 from eyestream.compiled import Array, compiled
-from eyestream.geometry.ellipse import NO_ELLIPSE, Ellipse, distances_to, fit_ellipse
+from eyestream.geometry.ellipse import wrap_angle
 from eyestream.geometry.eyelids import half_width, lid_at, to_eye_axes
+from eyestream.geometry.least_squares import UNKNOWNS, add_observation, solve
 
-_RAYS = 32
-_SAMPLES = 13  # along each ray, centred on the ellipse
-_COSINES, _SINES = np.cos(np.arange(_RAYS) * 2 * np.pi / _RAYS), np.sin(np.arange(_RAYS) * 2 * np.pi / _RAYS)
-_MIN_RAYS = 10
-_SEARCHES = (3.0, 1.8)  # each pass's reach to either side, in pixels of the network's input
-_MIN_STEP = 0.5  # frame pixels
-_LID_MARGIN = 0.5  # pixels of the network's input
+# Lengths are in pixels of the network's input, unless they say otherwise.
+_COARSE_RAYS, _COARSE_SAMPLES, _COARSE_REACH = 24, 13, 3.5
+_FINE_RAYS, _FINE_SAMPLES, _FINE_REACH = 48, 9, 1.4
+_COARSE_PASSES = 3  # at most; one is enough unless the network was far off
+_MIN_STEP = 0.6  # frame pixels between samples
+_MIN_RAY_SHARE = 0.2
+_LID_MARGIN = 2.0  # rays fade out over this distance from a lid, whose own position is uncertain
 _GLINT_CONTRASTS = 1.0  # this far above the brighter of pupil and iris, in steps between the two, is a glint
-_PRIOR_WEIGHT = 0.02  # of the network's ellipse where a ray is lost; it steadies a fit to a short arc
-_TRIMMING_PASSES = 3
+_SHAPE_WEIGHT = 0.1  # of the prior shape when every ray is lost, against 1 for a full set of rays
+_SHAPE_NOISE = 0.04  # of the radius: the network cannot tell this little elongation from none
+_REWEIGHTINGS = 4
+_TURNS = np.arange(_FINE_RAYS) * 2 * np.pi / _FINE_RAYS
+_DIRECTIONS = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
+# Columns of the table of rays.
+_X, _Y, _NORMAL_X, _NORMAL_Y, _SIZE, _STRETCH, _SHEAR, _WEIGHT, _OFFSET = range(9)
 
 
 @compiled
@@ -36,69 +47,95 @@ def refine_pupils(frames: Array, ellipses: Array, corners: Array, coefficients: 
     zoom
         Frame pixels per pixel of the network's input, which sets how far to search.
     """
-    profiles, rays = np.empty((_RAYS, _SAMPLES)), np.empty((_RAYS, 4))
-    points, weights, scratch = np.empty((2 * _RAYS, 2)), np.empty(2 * _RAYS), np.empty((2, 2 * _RAYS))
+    all_rays, all_profiles = np.empty((_FINE_RAYS, 9)), np.empty((_FINE_RAYS, _COARSE_SAMPLES))
+    outline, equations, change = np.empty(UNKNOWNS), np.empty((UNKNOWNS, UNKNOWNS + 1)), np.empty(UNKNOWNS)
     for frame in range(len(frames)):
-        row = ellipses[frame]
-        ellipse = (row[0], row[1], row[2], row[3], row[4])
-        if math.isnan(ellipse[0]):
+        if math.isnan(ellipses[frame, 0]):
             continue
-        _cast_rays(ellipse, rays)
-        points[_RAYS:] = rays[:, :2]
-        for search in _SEARCHES:
-            step = max(min(search * zoom, 0.4 * ellipse[3]) / (_SAMPLES // 2), _MIN_STEP)
-            _cast_rays(ellipse, rays)
-            _mask_lids(rays, corners[frame], coefficients[frame], _LID_MARGIN * zoom, weights)
-            _sample(frames[frame], rays, step, profiles, weights)
-            _find_edges(profiles, rays, step, points, weights, scratch)
-            refined = _trimmed_fit(ellipse, points, weights, step, scratch)
-            moved = max(abs(refined[0] - ellipse[0]), abs(refined[1] - ellipse[1]), abs(refined[2] - ellipse[2]) / 2)
-            if not moved < step * _SAMPLES / 2:
+        _to_outline(ellipses[frame], outline)
+        keep = max(1 - _SHAPE_NOISE * outline[2] / math.hypot(outline[3], outline[4] + 1e-12), 0.0) / outline[2]
+        shape = (outline[3] * keep, outline[4] * keep)
+        fine, pupil, iris = False, 0.0, 0.0
+        for attempt in range(_COARSE_PASSES + 1):
+            count, samples, reach = (
+                (_FINE_RAYS, _FINE_SAMPLES, _FINE_REACH) if fine else (_COARSE_RAYS, _COARSE_SAMPLES, _COARSE_REACH)
+            )
+            step = max(min(reach * zoom, 0.4 * ellipses[frame, 3]) / (samples // 2), _MIN_STEP)
+            rays, profiles = all_rays[:count], all_profiles[:count]
+            _cast_rays(outline, corners[frame], coefficients[frame], _LID_MARGIN * zoom, rays)
+            _sample(frames[frame], rays, samples, step, profiles)
+            if not fine:
+                pupil, iris = _median(profiles, 0, rays), _median(profiles, samples - 1, rays)
+            _find_edges(profiles, samples, step, pupil, iris, rays)
+            moved = _refit(outline, shape, rays, step, equations, change)
+            if not moved < step * samples:
                 break
-            ellipse = refined
-        for i in range(5):
-            row[i] = ellipse[i]
+            for unknown in range(UNKNOWNS):
+                outline[unknown] += change[unknown]
+            if not math.hypot(outline[3], outline[4]) < 0.8 * outline[2]:
+                break
+            _to_ellipse(outline, ellipses[frame])
+            if fine:
+                break
+            fine = moved < 2.5 * step or attempt == _COARSE_PASSES - 1
 
 
 @compiled
-def _cast_rays(ellipse: Ellipse, rays: Array) -> None:
-    """Fill `rays` with points round the ellipse and the outward normal at each."""
-    x, y, major, minor, angle = ellipse
-    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
-    for ray in range(_RAYS):
-        # Fixed directions in the frame, since a round pupil's angle is mostly noise.
-        forward, sideways = _COSINES[ray] * cos + _SINES[ray] * sin, _SINES[ray] * cos - _COSINES[ray] * sin
-        along, across = major / 2 * forward, minor / 2 * sideways
-        rays[ray, 0], rays[ray, 1] = x + along * cos - across * sin, y + along * sin + across * cos
-        along, across = minor * forward, major * sideways
-        inverse = 1 / math.sqrt(along * along + across * across)
-        rays[ray, 2], rays[ray, 3] = (along * cos - across * sin) * inverse, (along * sin + across * cos) * inverse
+def _to_outline(ellipse: Array, outline: Array) -> None:
+    elongation, doubled = (ellipse[2] - ellipse[3]) / 4, math.radians(2 * ellipse[4])
+    outline[0], outline[1], outline[2] = ellipse[0], ellipse[1], (ellipse[2] + ellipse[3]) / 4
+    outline[3], outline[4] = elongation * math.cos(doubled), elongation * math.sin(doubled)
 
 
 @compiled
-def _mask_lids(rays: Array, ends: Array, lids: Array, margin: float, weights: Array) -> None:
-    margin /= half_width(ends)
-    for ray in range(_RAYS):
-        u, v = to_eye_axes(ends, rays[ray, 0], rays[ray, 1])
-        u = min(max(u, -1.0), 1.0)
-        covered = v < lid_at(lids, 0, u) + margin or v > lid_at(lids, 1, u) - margin  # false for unknown lids
-        weights[ray] = 0.0 if covered else 1.0
+def _to_ellipse(outline: Array, ellipse: Array) -> None:
+    elongation = math.hypot(outline[3], outline[4])
+    ellipse[0], ellipse[1], ellipse[4] = outline[0], outline[1], wrap_angle(math.atan2(outline[4], outline[3]) / 2)
+    ellipse[2], ellipse[3] = 2 * (outline[2] + elongation), 2 * (outline[2] - elongation)
 
 
 @compiled
-def _sample(image: Array, rays: Array, step: float, profiles: Array, weights: Array) -> None:
+def _cast_rays(outline: Array, ends: Array, lids: Array, margin: float, rays: Array) -> None:
+    """Fill `rays` with points round the outline, their normals, how r, p and q move them, and their weights."""
+    x, y, r, p, q = outline[0], outline[1], outline[2], outline[3], outline[4]
+    margins = half_width(ends) / margin
+    for ray in range(len(rays)):
+        dx, dy = _DIRECTIONS[ray * (_FINE_RAYS // len(rays)), 0], _DIRECTIONS[ray * (_FINE_RAYS // len(rays)), 1]
+        nx, ny = (r - p) * dx - q * dy, (r + p) * dy - q * dx
+        inverse = 1 / math.sqrt(nx * nx + ny * ny)
+        nx, ny = nx * inverse, ny * inverse
+        rays[ray, _X], rays[ray, _Y] = x + (r + p) * dx + q * dy, y + q * dx + (r - p) * dy
+        rays[ray, _NORMAL_X], rays[ray, _NORMAL_Y] = nx, ny
+        rays[ray, _SIZE], rays[ray, _STRETCH], rays[ray, _SHEAR] = (
+            nx * dx + ny * dy,
+            nx * dx - ny * dy,
+            nx * dy + ny * dx,
+        )
+
+        u, v = to_eye_axes(ends, rays[ray, _X], rays[ray, _Y])
+        u, weight = min(max(u, -1.0), 1.0), 1.0
+        for clearance in ((v - lid_at(lids, 0, u)) * margins, (lid_at(lids, 1, u) - v) * margins):
+            if clearance < 1:  # never for an unknown lid
+                weight *= max(clearance, 0.0) ** 2
+        rays[ray, _WEIGHT] = weight
+
+
+@compiled
+def _sample(image: Array, rays: Array, samples: int, step: float, profiles: Array) -> None:
     """Read the grey levels along each ray, from inside to outside."""
     height, width = image.shape
-    reach = step * (_SAMPLES // 2)
-    for ray in range(_RAYS):
-        x, y, dx, dy = rays[ray, 0], rays[ray, 1], rays[ray, 2], rays[ray, 3]
+    reach = step * (samples // 2)
+    for ray in range(len(rays)):
+        x, y, dx, dy = rays[ray, _X], rays[ray, _Y], rays[ray, _NORMAL_X], rays[ray, _NORMAL_Y]
         margin_x, margin_y = reach * abs(dx) + 0.01, reach * abs(dy) + 0.01
-        if not (weights[ray] > 0 and margin_x < x < width - 1 - margin_x and margin_y < y < height - 1 - margin_y):
-            weights[ray] = 0.0
+        if not (
+            rays[ray, _WEIGHT] > 0 and margin_x < x < width - 1 - margin_x and margin_y < y < height - 1 - margin_y
+        ):
+            rays[ray, _WEIGHT] = 0.0
             continue
-        for sample in range(_SAMPLES):
+        for sample in range(samples):
             at_x, at_y = x + dx * (sample * step - reach), y + dy * (sample * step - reach)
-            column, row = int(at_x), int(at_y)
+            column, row = np.uint32(at_x), np.uint32(at_y)
             right, down = at_x - column, at_y - row
             above = image[row, column] * (1 - right) + image[row, column + 1] * right
             below = image[row + 1, column] * (1 - right) + image[row + 1, column + 1] * right
@@ -106,74 +143,92 @@ def _sample(image: Array, rays: Array, step: float, profiles: Array, weights: Ar
 
 
 @compiled
-def _median(values: Array, weights: Array, scratch: Array) -> float:
-    """Return the median over the rays that are still in use, or NaN if too few are."""
-    count = 0
-    for ray in range(_RAYS):
-        if weights[ray] > 0:
-            scratch[count] = values[ray]
-            count += 1
-    # Counting ranks has no branches to mispredict, so for this few values it beats sorting.
-    for i in range(count if count >= _MIN_RAYS else 0):
-        below = up_to = 0
-        for j in range(count):
-            below += scratch[j] < scratch[i]
-            up_to += scratch[j] <= scratch[i]
-        if below <= count // 2 < up_to:
-            return scratch[i]
+def _median(profiles: Array, sample: int, rays: Array) -> float:
+    """Return the weighted median of one sample over the rays. Counting ranks beats sorting so few."""
+    total = 0.0
+    for i in range(len(rays)):
+        total += rays[i, _WEIGHT]
+    for i in range(len(rays)):
+        below = up_to = 0.0
+        for j in range(len(rays)):
+            below += rays[j, _WEIGHT] * (profiles[j, sample] < profiles[i, sample])
+            up_to += rays[j, _WEIGHT] * (profiles[j, sample] <= profiles[i, sample])
+        if below < total / 2 <= up_to:
+            return profiles[i, sample]
     return np.nan
 
 
 @compiled
-def _find_edges(profiles: Array, rays: Array, step: float, points: Array, weights: Array, scratch: Array) -> None:
-    """Put each ray's point at its steepest step from pupil to iris, and drop the rays that show none."""
-    levels, slopes = scratch[0], scratch[1]
-    levels[:_RAYS] = profiles[:, 0]
-    pupil = _median(levels, weights, scratch[1])
-    levels[:_RAYS] = profiles[:, _SAMPLES - 1]
-    iris = _median(levels, weights, scratch[1])
-    contrast = iris - pupil
-    glint = max(pupil, iris) + _GLINT_CONTRASTS * abs(contrast)
-    for ray in range(_RAYS):
-        if weights[ray] == 0:
+def _find_edges(profiles: Array, samples: int, step: float, pupil: float, iris: float, rays: Array) -> None:
+    """Set each ray's offset to its steepest step from pupil to iris, and drop the rays that show none."""
+    per_contrast, glint = 1 / (iris - pupil), max(pupil, iris) + _GLINT_CONTRASTS * abs(iris - pupil)
+    for ray in range(len(rays)):
+        weight, rays[ray, _WEIGHT], rays[ray, _OFFSET] = rays[ray, _WEIGHT], 0.0, 0.0
+        peak, steepest = 0, 0.0
+        for i in range(1, samples - 1 if weight > 0 else 0):
+            slope = (profiles[ray, i + 1] - profiles[ray, i - 1]) * per_contrast
+            if slope > steepest:
+                peak, steepest = i, slope
+        if not 1 < peak < samples - 2:
             continue
-        weights[ray], peak = 0.0, 1
-        for i in range(1, _SAMPLES - 1):
-            slopes[i] = (profiles[ray, i + 1] - profiles[ray, i - 1]) / contrast
-            peak = i if slopes[i] > slopes[peak] else peak
-        if not 1 < peak < _SAMPLES - 2:
-            continue
-        first, last = max(peak - 3, 0), min(peak + 3, _SAMPLES - 1)
+        first, last = max(peak - 3, 0), min(peak + 3, samples - 1)
         inner, outer = profiles[ray, first], profiles[ray, last]
-        if not (
-            (outer - inner) / contrast > 0.3
-            and (inner - pupil) / contrast < 0.6
-            and max(inner, outer, profiles[ray, peak + 1]) < glint
-        ):
-            continue
-        # The centroid of the slope's upper part is steadier under noise than its peak.
-        moment = mass = 0.0
-        for i in range(first + 1, last):
-            excess = max(slopes[i] - 0.3 * slopes[peak], 0.0)
-            moment, mass = moment + excess * i, mass + excess
-        offset = (moment / mass - _SAMPLES // 2) * step
-        points[ray, 0], points[ray, 1] = rays[ray, 0] + offset * rays[ray, 2], rays[ray, 1] + offset * rays[ray, 3]
-        weights[ray] = 1.0
+        is_edge = (outer - inner) * per_contrast > 0.3 and (inner - pupil) * per_contrast < 0.6
+        if is_edge and max(inner, outer, profiles[ray, peak + 1]) < glint:
+            # The centroid of the slope's upper part is steadier under noise than its peak.
+            moment = mass = 0.0
+            for i in range(first + 1, last):
+                excess = max((profiles[ray, i + 1] - profiles[ray, i - 1]) * per_contrast - 0.3 * steepest, 0.0)
+                moment, mass = moment + excess * i, mass + excess
+            rays[ray, _WEIGHT], rays[ray, _OFFSET] = weight, (moment / mass - samples // 2) * step
 
 
 @compiled
-def _trimmed_fit(ellipse: Ellipse, points: Array, weights: Array, step: float, scratch: Array) -> Ellipse:
-    """Fit the edge points, each time giving less weight to those far from the last fit (Tukey's biweight)."""
-    distances, found = scratch[0], weights[:_RAYS].copy()
-    for _ in range(_TRIMMING_PASSES):
-        distances_to(ellipse, points[:_RAYS], distances)
-        limit = 4 * _median(distances, found, scratch[1]) + 0.5 * step
-        if math.isnan(limit):
-            return NO_ELLIPSE
-        for ray in range(_RAYS):
-            weights[ray] = (
-                (1 - (distances[ray] / limit) ** 2) ** 2 if found[ray] > 0 and distances[ray] < limit else 0.0
-            )
-            weights[_RAYS + ray] = _PRIOR_WEIGHT if weights[ray] == 0 else 0.0
-        ellipse = fit_ellipse(points, weights)
-    return ellipse
+def _refit(
+    outline: Array, shape: tuple[float, float], rays: Array, step: float, equations: Array, change: Array
+) -> float:
+    """Find the `change` of the outline that meets the edge points, and return how far it moves; NaN if too few do.
+
+    Points far from each fit count less in the next (Tukey's biweight). A short arc says little about
+    elongation, so the more rays are lost, the more the prior `shape` counts.
+    """
+    change[:], limit = 0.0, np.inf
+    for _ in range(_REWEIGHTINGS + 1):
+        equations[:] = 0.0
+        total = 0.0
+        for ray in range(len(rays)):
+            weight = _biweight(rays, ray, change, limit)
+            if weight > 0:
+                terms = (
+                    rays[ray, _NORMAL_X],
+                    rays[ray, _NORMAL_Y],
+                    rays[ray, _SIZE],
+                    rays[ray, _STRETCH],
+                    rays[ray, _SHEAR],
+                )
+                add_observation(equations, terms, rays[ray, _OFFSET], weight)
+                total += weight
+        prior = _SHAPE_WEIGHT * len(rays) * (1 - total / len(rays)) ** 4
+        add_observation(equations, (0.0, 0.0, -shape[0], 1.0, 0.0), shape[0] * outline[2] - outline[3], prior)
+        add_observation(equations, (0.0, 0.0, -shape[1], 0.0, 1.0), shape[1] * outline[2] - outline[4], prior)
+        if total < _MIN_RAY_SHARE * len(rays) or solve(equations, UNKNOWNS, change) < UNKNOWNS:
+            return np.nan
+        scatter = total = 0.0
+        for ray in range(len(rays)):
+            weight = _biweight(rays, ray, change, limit)
+            scatter, total = scatter + weight * abs(_residual(rays, ray, change)), total + weight
+        limit = 3.5 * scatter / total + 0.3 * step
+    return math.hypot(change[0], change[1]) + abs(change[2]) + math.hypot(change[3], change[4])
+
+
+@compiled
+def _residual(rays: Array, ray: int, change: Array) -> float:
+    residual = rays[ray, _OFFSET]
+    for unknown in range(UNKNOWNS):
+        residual -= rays[ray, _NORMAL_X + unknown] * change[unknown]
+    return residual
+
+
+@compiled
+def _biweight(rays: Array, ray: int, change: Array, limit: float) -> float:
+    return rays[ray, _WEIGHT] * max(1 - (_residual(rays, ray, change) / limit) ** 2, 0.0) ** 2

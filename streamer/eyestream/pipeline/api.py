@@ -18,7 +18,7 @@ from eyestream.pipeline.targets import find_targets
 if TYPE_CHECKING:
     import xarray as xr
 
-OUTCOMES_FILE = "outcomes.csv"
+OUTCOMES_FILE = "eyestream-outcomes.csv"
 
 
 def track(source: PathLike, output: PathLike | None = None, **options: Any) -> "xr.DataTree":

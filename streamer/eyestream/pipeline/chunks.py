@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 
+import av
 import numpy as np
 
 from eyestream.compiled import Array
+from eyestream.errors import EyestreamError
 from eyestream.pipeline.measuring import Batch, Measurer
 from eyestream.results.layout import Status, blank_rows
 from eyestream.video.source import FrameSource, Span
@@ -15,6 +17,7 @@ from eyestream.video.view import View
 
 Stopwatch = Callable[[str, float], None]  # told the seconds that a stage took
 SKIP = -1
+RECORDING_ERRORS = (EyestreamError, OSError, ValueError, av.FFmpegError)  # these fail one recording, not the run
 _LONGEST, _SHORTEST = 1024, 128  # frames, unless keyframes are further apart
 
 

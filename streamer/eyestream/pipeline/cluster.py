@@ -11,7 +11,7 @@ from typing import Any
 from eyestream import __version__
 from eyestream.errors import EyestreamError, describe, missing_extra
 from eyestream.inference.model import Model, load_model
-from eyestream.pipeline.chunks import Chunk, ChunkEnd, Measured, decode_chunk, measure_batch
+from eyestream.pipeline.chunks import RECORDING_ERRORS, Chunk, ChunkEnd, Measured, decode_chunk, measure_batch
 from eyestream.pipeline.measuring import Measurer
 from eyestream.pipeline.threads import POLL_S
 
@@ -82,7 +82,7 @@ class ClusterWorkers:
         job = self._jobs.pop(future)
         try:
             measured, seconds = future.result()
-        except (EyestreamError, OSError, KilledWorker) as error:
+        except (*RECORDING_ERRORS, KilledWorker) as error:
             return [ChunkEnd(job, f"on a worker: {describe(error)}")]
         except FutureCancelledError as error:
             raise EyestreamError("the Dask scheduler went away; run the same command again to resume") from error

@@ -98,7 +98,7 @@ class Job:
             notes += ["it shows two eyes: 'eye' is the left or upper one in the picture, and 'eye_2' the other"] * (
                 "eye_2" in eyes
             )
-            attributes = identity | {
+            attributes: dict[str, Any] = identity | {
                 "source": str(self._recording.path.absolute()),
                 "recording_device": self._recording.device,
                 "start_unix_s": self._recording.start_unix_s if own_clock else None,

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import numba
 
 from eyestream.errors import EyestreamError, describe
 from eyestream.inference.engine import start_engine
 from eyestream.inference.model import Model, load_model
-from eyestream.pipeline.chunks import Chunk, ChunkEnd, Measured
+from eyestream.pipeline.chunks import RECORDING_ERRORS, Chunk, ChunkEnd, Measured
 from eyestream.pipeline.cluster import ClusterWorkers
 from eyestream.pipeline.framing import Framer
 from eyestream.pipeline.job import Job, Outcome, Setup
@@ -148,7 +147,7 @@ class _Coordinator:
         """Keep a recording's failure to itself."""
         try:
             yield
-        except (EyestreamError, OSError, av.FFmpegError) as error:
+        except RECORDING_ERRORS as error:
             full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             advice = f"{job.outcome.store}: {describe(error)}; free some space and run the same command again to resume"
             job.outcome.error = advice if full else describe(error)

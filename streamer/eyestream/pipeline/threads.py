@@ -6,8 +6,8 @@ import time
 from collections import defaultdict, deque
 from typing import Protocol
 
-from eyestream.errors import EyestreamError, describe
-from eyestream.pipeline.chunks import Chunk, ChunkEnd, Measured, Waiting, decode_chunk, measure_batch
+from eyestream.errors import describe
+from eyestream.pipeline.chunks import RECORDING_ERRORS, Chunk, ChunkEnd, Measured, Waiting, decode_chunk, measure_batch
 from eyestream.pipeline.measuring import Measurer
 
 POLL_S = 0.1  # the longest wait for results; Ctrl-C cannot interrupt every kind of wait
@@ -113,7 +113,7 @@ class LocalWorkers:
                     self._results.put(piece)
                 elif not self._hand_over(piece):
                     self._measure(piece)
-        except (EyestreamError, OSError) as error:
+        except RECORDING_ERRORS as error:
             self._results.put(ChunkEnd(chunk.job, describe(error)))
         else:
             self._results.put(ChunkEnd(chunk.job))

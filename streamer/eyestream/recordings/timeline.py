@@ -11,7 +11,7 @@ from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.recordings.recording import Camera, Part, Recording, Stamps
 from eyestream.recordings.timestamps import read_timestamps
-from eyestream.video.images import index_images
+from eyestream.video.images import ImageFolder, index_images
 from eyestream.video.index import OwnClock, index_video
 from eyestream.video.source import FrameSource
 
@@ -158,6 +158,8 @@ def _read_reel(part: Part, camera: Camera, fps: float | None, strict: bool) -> R
         )
 
     rows = _place_frames(clock, stamps)
+    if isinstance(source, ImageFolder) and not (stamps and len(stamps.values) == source.count):
+        rows = source.places
     if (vanished := rows[-1] + 1 - source.count) > 0:
         notes.append(f"{path.name} skips {vanished:,} frames; their rows are kept and flagged")
     if stamps is None:

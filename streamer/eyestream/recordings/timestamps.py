@@ -48,8 +48,9 @@ def read_timestamps(path: Path) -> Stamps:
 def table_stamps(table: "Table", column: str | None = None, unit: str | None = None) -> Stamps:
     """Return a table's times. The column and its unit are worked out unless they are given."""
     if column is None:
-        columns = [name for name in table.cells.columns if "time" in name.lower()] or list(table.cells.columns)
-        columns = [name for name in columns if len(columns) == 1 or not table.counts_rows(name)]
+        columns = [name for name in table.cells.columns if "time" in name.lower()]
+        if len(columns) != 1:
+            columns = [name for name in columns or table.cells.columns if not table.counts_rows(name)]
         if len(columns) != 1:
             raise EyestreamError(
                 f"{table.path}: cannot tell which of {table.listing()} is the time; "
@@ -71,7 +72,9 @@ def _unit_in(heading: str) -> str | None:
 
 def _with_unit(path: Path, values: Array, unit: str | None) -> Stamps:
     known = values[np.isfinite(values)]
-    steps = np.diff(known.astype(np.int64) if known.dtype.kind == "u" else known)
+    if not len(known):
+        raise EyestreamError(f"{path}: it holds no times")
+    steps: Array = np.diff(known.astype(np.int64) if known.dtype.kind == "u" else known)
     if len(steps) and not np.median(steps) > 0:
         raise EyestreamError(
             f"{path}: most timestamps are no later than the one before. If a spreadsheet has rounded them, "

@@ -10,6 +10,7 @@ import xarray as xr
 from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.recordings.timeline import index_frames
+from eyestream.video.packets import shared_reader
 from eyestream.video.source import FrameSource
 from eyestream.video.view import model_input
 
@@ -42,6 +43,10 @@ class Footage:
                     else:
                         yield model_input(picture.pixels[None], 0, None, picture.studio_range)[0, ..., 0]
                         picture = next(pictures, None)
+
+    def close(self) -> None:
+        """Release the video that was read last."""
+        shared_reader.close()
 
     def _source(self, eye: xr.Dataset, part: int) -> FrameSource:
         original = Path(eye.attrs["files"][part])

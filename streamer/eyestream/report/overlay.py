@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def write_overlay(
     panels = [_panel(camera, _matching_rows(eyes[0], camera[0], rows), footage) for camera in cameras]
     steps = np.diff(eyes[0]["time"].values)
     rate = 1 / np.median(steps[steps > 0]) if (steps > 0).any() else _RATE_WITHOUT_TIMES
-    with writing([output], overwrite) as [path]:
+    with writing([output], overwrite) as [path], closing(footage):
         frames = map(_side_by_side, zip(*panels, strict=True))
         write_video(path, frames, rate, options={"preset": "superfast", "crf": "20"}, comment=OVERLAY_TAG)
     return len(rows)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from eyestream.results.reading import open as open_result
 
 PathLike = str | os.PathLike[str]
 # Shared among all recordings, to keep the file under 10 MB.
-_BINS, _STILLS, _SHAPES = 400_000, 200, 3000
+_BINS, _STILLS, _SHAPES = 300_000, 480, 3000
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def write_report(
         recordings = []
         for path in paths:
             result, footage = open_result(path), Footage([*([Path(video)] if video else []), path.parent])
-            eyes = list(_sections(result, footage, len(paths)))
+            with closing(footage):
+                eyes = list(_sections(result, footage, len(paths)))
             quality = min(eye.figures["quality"] for eye in eyes)
             recordings.append({"name": str(path), "attributes": result.attrs, "eyes": eyes, "quality": quality})
         environment = jinja2.Environment(

@@ -65,7 +65,7 @@ class Store:
             self._lock.release()
 
     def existing(self, overwrite: bool) -> dict[str, Any] | None:
-        """Return the attributes of the result that is there, unless it is to be replaced. Anything else there is an error."""
+        """Return the attributes of the result that is there, unless it is to be replaced. Refuse anything else."""
         for leftover in ("new", "old"):
             shutil.rmtree(self._sibling(leftover), ignore_errors=True)
         attributes = read_attributes(self.path)

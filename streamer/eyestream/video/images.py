@@ -52,6 +52,14 @@ class ImageFolder:
         stats = ((name, (self.path / name).stat()) for name in self.names)
         return xxhash.xxh3_128_hexdigest(repr([(name, s.st_size, s.st_mtime_ns) for name, s in stats]).encode())
 
+    @property
+    def places(self) -> Array:
+        """Each image's place in the sequence. Gaps count only in names that otherwise go up in ones."""
+        numbers = np.array([float(_NUMBER.findall(name.rpartition(".")[0])[-1]) for name in self.names])
+        steps = np.diff(numbers)
+        counts_frames = len(steps) and (steps > 0).all() and np.mean(steps == 1) >= 0.8 and steps.mean() < 2
+        return (numbers - numbers[0]).astype(np.int32) if counts_frames else np.arange(self.count, dtype=np.int32)
+
     def span(self, first: int, stop: int) -> "ImageFolder":
         """Return the frames from `first` up to `stop`."""
         return ImageFolder(self.path.absolute(), self.names[first:stop], first)

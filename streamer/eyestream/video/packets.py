@@ -1,5 +1,6 @@
 """Compressed frames from a video file, from any position, without trusting the container's seeking."""
 
+import contextlib
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,12 +42,10 @@ def open_container(path: Path) -> InputContainer:
 
 def frame_packets(container: InputContainer) -> Iterator[Packet]:
     """Yield the video's packets from the current position, up to the end or to damage that stops FFmpeg."""
-    try:
+    with contextlib.suppress(av.InvalidDataError, av.EOFError):
         for packet in container.demux(container.streams.video[0]):
             if packet.size:
                 yield packet
-    except (av.InvalidDataError, av.EOFError):
-        return
 
 
 @dataclass(frozen=True)
