@@ -12,4 +12,4 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def compiled(function: _Function) -> _Function:
     """Compile `function` with numba on its first call."""
-    return cast(_Function, numba.njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+    return cast(_Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))

@@ -5,7 +5,7 @@ import pytest
 
 from clips import spoil
 from eyestream import EyestreamError
-from eyestream.video import decoding, packets
+from eyestream.video import packets
 from eyestream.video.encoding import write_video
 from eyestream.video.images import index_images
 from eyestream.video.index import index_video
@@ -78,9 +78,18 @@ def test_seeking_equals_sequential_decoding(name, tmp_path, monkeypatch):
 
 
 def test_a_span_too_large_to_buffer_is_streamed(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "_BUFFERED_BYTES", 0)
-    video, _ = index_video(write(tmp_path, "b-frames.mp4"))
+    monkeypatch.setattr(packets, "_BUFFERED_BYTES", 0)
+    video, _ = index_video(write(tmp_path, "open-gop.mkv"))
     assert [number_in(pixels) for pixels in read(video, 40, 70).values()] == list(range(40, 70))
+
+
+def test_a_palette_reaches_frames_far_from_the_start(tmp_path):
+    palette = np.uint8([[255, level, level, level] for level in range(255, -1, -1)])
+    with av.open(tmp_path / "indexed.avi", "w") as container:
+        stream = container.add_stream("rawvideo", 25, width=112, height=64, pix_fmt="pal8")
+        for number in range(9):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray((255 - numbered(number), palette), format="pal8")))
+    np.testing.assert_allclose(read(index_video(tmp_path / "indexed.avi")[0], 7, 8)[7][..., 0], numbered(7), atol=1)
 
 
 def test_colour_is_the_rgb_that_opencv_gives(tmp_path):

@@ -34,73 +34,42 @@ def write(request: Request) -> list[Path]:
     with writing([request.output], request.overwrite) as [path], NWBHDF5IO(path, "w") as io:
         file = _new_file(request)
         behavior = file.create_processing_module("behavior", f"Measured from eye video by eyestream {__version__}.")
-        pupils, centres = behavior.add(PupilTracking()), behavior.add(EyeTracking())
-        clean, poses = clean_pupil(request.result, request.blinks), {}
-        for name, eye in request.eyes.items():
-            scale, unit = length_unit(eye)
-            length = {"unit": "meters", "conversion": 1e-3} if unit == "mm" else {"unit": "pixels"}
-            raw = TimeSeries(
-                name=f"{name}_diameter",
-                description="Major axis of the pupil.",
-                data=_packed(clean[name]["diameter_raw"].values),
-                **length,
-                **_timing(eye),
-            )
-            timing = {"timestamps": raw} if raw.rate is None else {"starting_time": raw.starting_time, "rate": raw.rate}
-            pupils.add_timeseries(raw)
-            for series, text, values, units in [
-                (
-                    "diameter_clean",
-                    "The diameter without artefacts, low-passed.",
-                    clean[name]["diameter"].values,
-                    length,
-                ),
-                (
-                    "diameter_filled",
-                    "Whether the clean diameter is interpolated.",
-                    clean[name]["filled"].values,
-                    {"unit": "n.a."},
-                ),
-            ]:
-                pupils.add_timeseries(
-                    TimeSeries(name=f"{name}_{series}", description=text, data=_packed(values), **units, **timing)
-                )
-            behavior.add(
-                TimeSeries(
-                    name=f"{name}_aperture",
-                    description="Largest gap between the eyelids.",
-                    data=_packed(eye["aperture"].values * scale),
-                    **length,
-                    **timing,
-                )
-            )
-            position = _packed(np.column_stack([eye["pupil_x"], eye["pupil_y"]]))
-            centres.add_spatial_series(
-                SpatialSeries(
-                    name=f"{name}_pupil_centre",
-                    description="Centre of the pupil.",
-                    data=position,
-                    reference_frame=_FRAME,
-                    unit="pixels",
-                    **timing,
-                )
-            )
-            poses[name] = _empty_series(eye, timing)
-            behavior.add(
-                PoseEstimation(
-                    name=f"{name}_keypoints",
-                    description="The network's keypoints.",
-                    pose_estimation_series=poses[name],
-                    source_software="eyestream",
-                    source_software_version=__version__,
-                )
-            )
+        behavior.add([PupilTracking(), EyeTracking()])
+        clean = clean_pupil(request.result, request.blinks).children
+        poses = {name: _add_eye(behavior, name, eye, clean[name].to_dataset()) for name, eye in request.eyes.items()}
         if len(request.blinks):
             file.add_time_intervals(_intervals(request.blinks))
         io.write(file)
         for name, eye in request.eyes.items():
             _fill_series(poses[name], eye)
     return [request.output]
+
+
+def _add_eye(behavior: Any, name: str, eye: xr.Dataset, clean: xr.Dataset) -> list[PoseEstimationSeries]:
+    """Add one eye's series to the module, and return those of its keypoints, which are still empty."""
+    (scale, unit), timing = length_unit(eye), _timing(eye)
+    length = {"unit": "meters", "conversion": 1e-3} if unit == "mm" else {"unit": "pixels"}
+
+    def series(ending: str, description: str, values: Any, kind: Any = TimeSeries, **fields: Any) -> Any:
+        return kind(
+            name=f"{name}_{ending}", description=description, data=_packed(np.asarray(values)), **fields, **timing
+        )
+
+    raw = series("diameter", "Major axis of the pupil.", clean["diameter_raw"], **length)
+    if raw.rate is None:
+        timing = {"timestamps": raw}  # the rest link to these
+    smooth = series("diameter_clean", "The diameter without artefacts, low-passed.", clean["diameter"], **length)
+    filled = series("diameter_filled", "Whether the clean diameter is interpolated.", clean["filled"], unit="n.a.")
+    behavior["PupilTracking"].add_timeseries([raw, smooth, filled])
+    behavior.add(series("aperture", "Largest gap between the eyelids.", eye["aperture"] * scale, **length))
+    position, frame = np.column_stack([eye["pupil_x"], eye["pupil_y"]]), {"reference_frame": _FRAME, "unit": "pixels"}
+    behavior["EyeTracking"].add_spatial_series(series("pupil_centre", "Its centre.", position, SpatialSeries, **frame))
+    points, source = (
+        _empty_series(eye, timing),
+        {"source_software": "eyestream", "description": "The network's points."},
+    )
+    behavior.add(PoseEstimation(name=f"{name}_keypoints", pose_estimation_series=points, **source))
+    return points
 
 
 def _new_file(request: Request) -> NWBFile:

@@ -1,7 +1,9 @@
 """A whole run: recordings in, stores out."""
 
 import contextlib
+import ctypes
 import errno
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -104,6 +106,7 @@ class _Coordinator:
             self.outcomes.append(job.outcome)
             with self._isolating(job):
                 job.begin()
+            _return_freed_memory()
             self.prepare_s += time.perf_counter() - started
             yield from job.chunks(longest)
 
@@ -154,6 +157,12 @@ class _Coordinator:
             job.close()
         if not job.remaining:
             del self.active[job.number]
+
+
+def _return_freed_memory() -> None:
+    """Give back what indexing freed: about 40 MB for an hour's video, which glibc would keep for the whole run."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _size(recording: Recording) -> int:

@@ -11,7 +11,7 @@ from eyestream.compiled import Array
 
 FORMAT_VERSION = 1
 VERSION_KEY = "eyestream_format_version"
-ROWS_PER_CHUNK = 16_384  # an hour of two eyes at 200 Hz makes about 1,700 files
+ROWS_PER_CHUNK = 10_240  # an hour of two eyes at 200 Hz makes about 2,750 files
 
 
 class Status(IntEnum):

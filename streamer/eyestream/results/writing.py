@@ -1,5 +1,6 @@
 """Rows into an eye's group, in any order, so that a kill at any instant leaves a store that can be resumed."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ class EyeWriter:
 
     def __init__(self, group: Any, keypoints: tuple[str, ...]) -> None:
         self._arrays: dict[str, zarr.Array[Any]] = {name: group[name] for name in MEASURED}
-        self._keypoints = keypoints
+        self._blank = blank_rows(1, keypoints, Status.NOT_PROCESSED)
         self._open: dict[int, Array] = {}  # by first row
         self._changed: set[int] = set()
         self.status = np.array(self._arrays["status"][:])
@@ -44,13 +45,16 @@ class EyeWriter:
 
     def _load(self, first: int) -> Array:
         status = self.status[first : first + ROWS_PER_CHUNK]
-        records = blank_rows(len(status), self._keypoints, Status.NOT_PROCESSED)
+        # Mapped memory costs nothing until it is filled, and goes back to the system at once.
+        records = np.frombuffer(mmap.mmap(-1, len(status) * self._blank.itemsize), self._blank.dtype)
         if (done := status != Status.NOT_PROCESSED).any():
             for name, array in self._arrays.items():
                 records[name][done] = np.asarray(array[first : first + ROWS_PER_CHUNK])[done]
         return records
 
     def _write(self, first: int) -> None:
+        records = self._open[first]
+        records[self.status[first : first + ROWS_PER_CHUNK] == Status.NOT_PROCESSED] = self._blank
         for name, array in self._arrays.items():
-            array[first : first + ROWS_PER_CHUNK] = np.ascontiguousarray(self._open[first][name])
+            array[first : first + ROWS_PER_CHUNK] = np.ascontiguousarray(records[name])
         self._changed.discard(first)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import av
@@ -12,10 +11,9 @@ from av.video.frame import VideoFrame
 from av.video.plane import VideoPlane
 
 from eyestream.compiled import Array
-from eyestream.video.packets import Bookmark, Packet, PacketReader, shared_reader
+from eyestream.video.packets import DemuxedRun, Packet, StoredRun, with_palette
 from eyestream.video.source import Picture, narrow
 
-_BUFFERED_BYTES = 48 * 2**20  # a span with more is streamed from a file handle of its own
 _COPIED_FIELDS = ("width", "height", "extradata", "pix_fmt", "bits_per_coded_sample")
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 
@@ -27,15 +25,14 @@ class Codec:
     name: str
     fields: dict[str, Any]
     reorders: bool
-    packet_bytes: int  # on average
 
     @classmethod
-    def of(cls, context: Any, packet_bytes: int) -> "Codec":
+    def of(cls, context: Any) -> "Codec":
         """Describe an open stream's decoder."""
         fields = {name: value for name in _COPIED_FIELDS if (value := getattr(context, name))}
         if context.name != "rawvideo":  # whose tag is no text, and adds nothing to the pixel format
             fields["codec_tag"] = context.codec_tag
-        return cls(context.name, fields, bool(context.has_b_frames), packet_bytes)
+        return cls(context.name, fields, bool(context.has_b_frames))
 
     def start(self) -> Any:
         """Return a single-threaded decoder that reports damage instead of painting over it."""
@@ -59,24 +56,21 @@ class Codec:
 class VideoSpan:
     """The packets that some frames of a video need."""
 
-    path: Path
-    digest: str
     codec: Codec
-    start: Bookmark
+    packets: StoredRun | DemuxedRun
     frame_numbers: Array  # per packet
-    keys: Array  # the packets that are keyframes, counted from `start`
+    keys: Array  # the packets that are keyframes, counted from the first here
     wanted: range
     reordered_blindly: bool
     needs_run_up: bool
 
     def decode(self, colour: bool) -> Iterator[Picture]:
         """Yield the frames in order, grey or RGB, leaving out those that are damaged."""
-        count = len(self.frame_numbers)
-        packets: Iterable[Packet]
-        if count * self.codec.packet_bytes <= _BUFFERED_BYTES:
-            packets = shared_reader.read(self.path, self.digest, self.start, count)
-        else:
-            packets = PacketReader(self.path).read(self.start, count)
+        packets = (
+            with_palette(self.packets, self.packets.path)
+            if self.codec.fields.get("pix_fmt") == "pal8"
+            else self.packets
+        )
         if self.codec.name == "mjpeg" and not colour:
             yield from self._grey_jpegs(packets)
             return
@@ -124,9 +118,10 @@ class VideoSpan:
         """Yield each frame, or None for a failure, with the index of its packet."""
         decoder = self.codec.start()
         # Emptied before each keyframe, a decoder cannot lose one group's frames to damage in the next.
-        breaks = set(self.keys[1:].tolist()) if self.codec.reorders and not self.needs_run_up else ()
+        keys, drains = set(self.keys.tolist()), self.codec.reorders and not self.needs_run_up
         for index, packet in enumerate(packets):
-            if index in breaks:
+            packet.is_keyframe = index in keys
+            if drains and index and index in keys:
                 yield from _drain(decoder)
             packet.pts = index  # the decoder hands this on to the packet's frame
             frames = _decode(decoder, packet)

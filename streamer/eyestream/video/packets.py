@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,10 +11,12 @@ from typing import Any
 import av
 from av.container import InputContainer
 
+from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.video.source import MAX_FRAME_PIXELS
 
 Packet = Any
+_BUFFERED_BYTES = 48 * 2**20  # a longer run is streamed from a file handle of its own
 _NEAR_PACKETS = 1000  # reading past this many costs less than a seek
 
 
@@ -105,7 +107,7 @@ class PacketReader:
 
 
 class SharedReader:
-    """One open file for all of a process's decoders. FFmpeg's index of an hour of video takes 25 MB."""
+    """One open file for all of a process's decoders. Chunks come in order, so it seldom has to seek."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -131,3 +133,46 @@ class SharedReader:
 
 
 shared_reader = SharedReader()
+
+
+@dataclass(frozen=True)
+class DemuxedRun:
+    """Consecutive packets that FFmpeg has to find."""
+
+    path: Path
+    digest: str
+    start: Bookmark
+    count: int
+    size: int  # about how many bytes
+
+    def __iter__(self) -> Iterator[Packet]:
+        if self.size > _BUFFERED_BYTES:
+            return PacketReader(self.path).read(self.start, self.count)
+        return iter(shared_reader.read(self.path, self.digest, self.start, self.count))
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """Packets that lie whole in the file, as in MP4 and AVI. This spares FFmpeg's index: 44 MB for an hour."""
+
+    path: Path
+    positions: Array
+    sizes: Array
+
+    def __iter__(self) -> Iterator[Packet]:
+        with self.path.open("rb") as file:
+            for position, size in zip(self.positions.tolist(), self.sizes.tolist(), strict=True):
+                packet: Any = av.Packet(size)  # with the padding that decoders read into
+                file.seek(position)
+                packet.is_corrupt = file.readinto(packet) < size
+                yield packet
+
+
+def with_palette(packets: Iterable[Packet], path: Path) -> Iterator[Packet]:
+    """Hand on the palette that comes only with a file's very first packet."""
+    with open_container(path) as container:
+        palette = next(frame_packets(container)).get_sidedata("palette")
+    for index, packet in enumerate(packets):
+        if index == 0 and palette and not packet.has_sidedata("palette"):
+            palette.to_packet(packet)
+        yield packet
