@@ -1,15 +1,20 @@
 """Timing whole processes."""
 
-import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 
 from benchmarks import WORK
 
 EYESTREAM = [sys.executable, "-m", "eyestream"]
 STORE = WORK / "out.zarr"
+# A small process in between, because a child's peak memory starts at its parent's.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -23,13 +28,12 @@ class Cost:
 
 def timed(*command):
     """Run a command to its end."""
-    started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command, output)
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, output)
+    run = subprocess.run(
+        [sys.executable, "-c", _STOPWATCH, *map(str, command)], stdout=subprocess.PIPE, text=True, check=True
+    )
+    output, _, figures = run.stdout.rstrip().rpartition("\n")
+    seconds, peak_kib = map(float, figures.split())
+    return Cost(seconds, peak_kib * 1024 / 1e6, output)
 
 
 def track(source, *options, output=STORE):

@@ -57,9 +57,9 @@ def in_blink(eye: xr.Dataset, blinks: pd.DataFrame) -> Array:
 
 def has_lids(eye: xr.Dataset) -> bool:
     """Tell whether the model that made a result looks for both lids."""
-    return "lid_confidence" not in eye or bool(
-        eye["aperture"].notnull().any() or eye["lid_confidence"].notnull().any("frame").all()
-    )
+    if "lid_confidence" not in eye or np.isfinite(eye["aperture"].values).any():
+        return True
+    return bool(np.isfinite(eye["lid_confidence"].values).any(0).all())
 
 
 def _eye_table(name: str, eye: xr.Dataset, settings: BlinkSettings) -> pd.DataFrame:
@@ -163,8 +163,10 @@ def _fitted_peak_speed(time: Array, progress: Array, crossing: int) -> float:
     time, progress = time[first:], progress[first:]
     if len(time) < 7:
         return 0.0
-    cubic = np.polynomial.Polynomial.fit(time, progress, 3)
-    return float(abs(cubic.deriv()(time[1:-1])).max()) if np.std(cubic(time) - progress) < _FIT_TOLERANCE else 0.0
+    powers = np.vander((time - time[0]) / (time[-1] - time[0]), 4, increasing=True)
+    cubic = np.linalg.solve(powers.T @ powers, powers.T @ progress)
+    slopes = powers[1:-1, :3] @ (cubic[1:] * [1, 2, 3]) / (time[-1] - time[0])
+    return float(abs(slopes).max()) if np.std(powers @ cubic - progress) < _FIT_TOLERANCE else 0.0
 
 
 def _pupil_losses(eye: xr.Dataset, settings: BlinkSettings) -> list[tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """DeepLabCut's keypoint tables, as CSV or HDF5: one file per eye."""
 
 import importlib.util
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -46,6 +47,7 @@ def _write_csv(path: Path, eye: xr.Dataset) -> None:
 def _write_hdf(path: Path, eye: xr.Dataset) -> None:
     if not importlib.util.find_spec("tables"):
         raise missing_extra("Writing .h5 files", "formats")
-    with pd.HDFStore(path, "w") as file:
+    with pd.HDFStore(path, "w") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "serializing objects with pickle")  # how pandas stores any column index
         for table in _tables(eye):
             file.append("df_with_missing", table, index=False)

@@ -43,7 +43,7 @@ def write_parquet(request: Request) -> list[Path]:
 
 
 def _tables(request: Request) -> Iterator[dict[str, Any]]:
-    any_times = any(eye["time"].notnull().any() for eye in request.eyes.values())
+    any_times = any(np.isfinite(eye["time"].values).any() for eye in request.eyes.values())
     for name, eye in request.eyes.items():
         derived = {}
         if any_times:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -31,7 +32,11 @@ _FRAME = "Pixels of the eye camera: x right, y down, (0, 0) the centre of the to
 
 def write(request: Request) -> list[Path]:
     """Write one file with a `behavior` module of pupils, apertures and keypoints, and a table of blinks."""
-    with writing([request.output], request.overwrite) as [path], NWBHDF5IO(path, "w") as io:
+    with (
+        writing([request.output], request.overwrite) as [path],
+        h5py.File(path, "w", rdcc_nbytes=0) as hdf,  # whole chunks are written, and a cache per keypoint adds up
+        NWBHDF5IO(file=hdf, mode="w") as io,
+    ):
         file = _new_file(request)
         behavior = file.create_processing_module("behavior", f"Measured from eye video by eyestream {__version__}.")
         behavior.add([PupilTracking(), EyeTracking()])

@@ -52,7 +52,7 @@ def write_overlay(
     rate = 1 / np.median(steps[steps > 0]) if (steps > 0).any() else _RATE_WITHOUT_TIMES
     with writing([output], overwrite) as [path], closing(footage):
         frames = map(_side_by_side, zip(*panels, strict=True))
-        write_video(path, frames, rate, options={"preset": "superfast", "crf": "20"}, comment=OVERLAY_TAG)
+        write_video(path, frames, rate, options={"preset": "ultrafast", "crf": "22"}, comment=OVERLAY_TAG)
     return len(rows)
 
 

@@ -21,7 +21,7 @@ from eyestream.analysis.traces import eyes_of
 from eyestream.outputs import writing
 from eyestream.report.charts import chart_data
 from eyestream.report.footage import Footage
-from eyestream.report.stills import Still, choose_stills
+from eyestream.report.stills import Still, choose_stills, half_shut
 from eyestream.results.layout import Status
 from eyestream.results.reading import find_results
 from eyestream.results.reading import open as open_result
@@ -78,10 +78,8 @@ def _sections(result: xr.DataTree, footage: Footage, recordings: int) -> Iterato
         alone = xr.DataTree(eye, name=name)
         blinks = blink_table({name: eye}, BlinkSettings())
         clean = clean_pupil(alone, blinks).children[name].data_vars["diameter"].values
-        figures = summarize_blinks(alone, blinks).iloc[0].to_dict() if eye["time"].notnull().any() else {}
-        measured = np.isfinite(eye["pupil_x"].values) | (
-            eye["aperture"].values < np.nan_to_num(eye["aperture"].median().values) / 2
-        )
+        figures = summarize_blinks(alone, blinks).iloc[0].to_dict() if np.isfinite(eye["time"].values).any() else {}
+        measured = np.isfinite(eye["pupil_x"].values) | half_shut(eye)
         figures |= {
             "frames": eye.sizes["frame"],
             "tracked": np.mean(eye["status"].values == Status.TRACKED),

@@ -28,18 +28,23 @@ class Still:
     lines: dict[str, str]  # by upper, lower and pupil
 
 
+def half_shut(eye: xr.Dataset) -> Array:
+    """Return the rows with under half of the usual aperture, in which the pupil is expected to be hidden."""
+    aperture = eye["aperture"].values
+    known = aperture[np.isfinite(aperture)]
+    return aperture < (np.median(known) / 2 if len(known) else 0)
+
+
 def choose_stills(eye: xr.Dataset, footage: Footage, count: int) -> tuple[list[Still], list[Still], str]:
     """Return the least confident frames, some spread over the recording, and why they lack pictures if they do."""
     if not count:
         return [], [], ""
     pupil = np.where(
-        eye["aperture"].values < np.nan_to_num(eye["aperture"].median().values) / 2,
+        half_shut(eye),
         np.nan,
         eye["pupil_confidence"].values,
     )
-    confidence = np.fmin(
-        np.fmin.reduce(eye["lid_confidence"].values, 1), pupil
-    )  # a half-shut eye is expected to hide its pupil
+    confidence = np.fmin(np.fmin.reduce(eye["lid_confidence"].values, 1), pupil)
     decoded = eye["status"].values < Status.UNDECODABLE
     # The worst of each twentieth, so that one bad moment does not fill the sheet.
     sections = [rows for rows in np.array_split(np.flatnonzero(decoded), max(20, count)) if len(rows)]

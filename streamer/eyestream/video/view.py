@@ -56,7 +56,9 @@ def model_input(crops: Array, rotation: int, size: tuple[int, int] | None, studi
         _resize(crops, *_taps(height, new_height), *_taps(width, new_width), _levels(studio_range), resized)
         crops = resized
     elif studio_range:
-        crops = _levels(studio_range)[crops]
+        crops = np.frombuffer(bytearray(crops.tobytes()).translate(_levels(True).tobytes()), np.uint8).reshape(
+            crops.shape
+        )
     return np.ascontiguousarray(np.rot90(crops, -rotation // 90, (1, 2)))
 
 
