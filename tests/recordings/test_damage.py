@@ -128,3 +128,11 @@ def test_a_missing_image_keeps_its_row(frames, tmp_path):
         cv2.imwrite(tmp_path / f"cam2_{number:04}.tif", frames[number])
     eye = quietly(tmp_path, tmp_path / "out.zarr", fps=10)["eye"]
     assert np.flatnonzero(eye["status"] == Status.UNDECODABLE).tolist() == [7] and eye["time"][-1] == 1.9
+
+
+def test_a_pause_in_both_clocks_is_not_taken_for_the_cause_of_a_surplus_timestamp(jpegs, sound, tmp_path):
+    video = remux(
+        jpegs, tmp_path / "pause.mp4", lambda ps: [rewritten(p, shift=(i >= 50) * p.duration) for i, p in enumerate(ps)]
+    )
+    np.save(tmp_path / "times.npy", np.delete(np.arange(COUNT + 2), 50) / RATE)
+    assert_same_measurements(quietly(video, tmp_path / "out.zarr", timestamps=tmp_path / "times.npy")["eye"], sound)

@@ -15,6 +15,7 @@ from eyestream.video.view import Box, View, model_input, to_crop_pixels
 _SURE = 0.45  # a sighting's score from which it counts as an eye
 _SMALL_EYE = 0.3  # of the frame's longer side: a narrower eye is worth zooming in on
 _MAX_SQUEEZE = 1.55  # the model was not shown frames much further from square than this
+_MAX_SEARCHED_ASPECT = 6  # a thinner strip would need thousands of windows
 _MARGIN = 0.85  # eye widths kept clear round every sighting, for slip
 _SMALLEST_WINDOW = 72  # pixels
 _WINDOW_LEVELS = 3  # each half the size of the last
@@ -49,7 +50,8 @@ class Framer:
         rotation, whole = self._best_rotation(frames, region, rotations, usual)
         seen = whole.score > _SURE
         large = seen.mean() > 0.4 and np.median(whole.width[seen]) > _SMALL_EYE * max(region[2:])
-        if not search or (large and max(region[2:]) / min(region[2:]) < _MAX_SQUEEZE):
+        aspect = max(region[2:]) / min(region[2:])
+        if not search or (large and aspect < _MAX_SQUEEZE) or aspect > _MAX_SEARCHED_ASPECT:
             return [View(region, rotation)]
         views = []
         crops = self._search(frames, region, rotations)

@@ -21,7 +21,7 @@ from eyestream.pipeline.settings import Settings
 from eyestream.recordings.recording import Recording
 from eyestream.recordings.timeline import first_timestamp, read_timelines
 from eyestream.results.layout import Status, blank_rows
-from eyestream.results.store import Store
+from eyestream.results.store import EyeGroup, Store
 from eyestream.results.writing import EyeWriter
 from eyestream.video.source import FrameSource
 from eyestream.video.view import View
@@ -78,7 +78,8 @@ class Job:
         timelines, notes = read_timelines(
             self._recording, Path(settings.timestamps) if settings.timestamps else None, settings.fps
         )
-        own_clock = not (settings.timestamps or settings.fps) and any(r.recorded for t in timelines for r in t.reels)
+        recorded = any(reel.recorded for timeline in timelines for reel in timeline.reels)
+        own_clock = recorded and not settings.timestamps and isinstance(self._recording.start, int | float)
         start = self._recording.start if own_clock and self._recording.start is not None else first_timestamp(timelines)
         plans = [plan_camera(timeline, start, settings) for timeline in timelines]
         identity["source_digest"] = xxhash.xxh3_128_hexdigest(repr([start, *(t.digest for t in timelines)]).encode())
@@ -87,27 +88,10 @@ class Job:
             if old["complete"]:
                 return self._report(old, "skipped")
             self._check_same(old, identity, {"eyestream_version": "another version of eyestream"})
-            self._root = self._store.reopen()
+            self._root: Any = self._store.reopen()
         else:
-            eyes = {
-                n: eye
-                for i, plan in enumerate(plans)
-                for n, eye in describe_eyes(plan, start, settings, self._setup.framer, i).items()
-            }
-            notes += [note for timeline in timelines for note in timeline.notes]
-            notes += ["it shows two eyes: 'eye' is the left or upper one in the picture, and 'eye_2' the other"] * (
-                "eye_2" in eyes
-            )
-            attributes: dict[str, Any] = identity | {
-                "source": str(self._recording.path.absolute()),
-                "recording_device": self._recording.device,
-                "start_unix_s": self._recording.start_unix_s if own_clock else None,
-                "frames_missing": sum(timeline.missing for timeline in timelines),
-                "cameras_lost": len(self._recording.cameras) - len(timelines),
-                "notes": notes,
-            }
-            self._root = self._store.create(attributes, eyes, self._keypoints)
-        self._notes: list[str] = (old or attributes)["notes"]
+            identity["start_unix_s"] = self._recording.start_unix_s if own_clock else None
+            self._root = self._create(self._store, identity, plans, start, notes)
         self._state = "resumed" if old else "tracked"
         for number, plan in enumerate(plans):
             self._take_up(number, plan)
@@ -163,6 +147,24 @@ class Job:
             ),
         }
 
+    def _create(
+        self, store: Store, identity: dict[str, Any], plans: list[CameraPlan], start: float, notes: list[str]
+    ) -> Any:
+        eyes: dict[str, EyeGroup] = {}
+        for number, plan in enumerate(plans):
+            eyes |= describe_eyes(plan, start, self._setup.settings, self._setup.framer, number)
+            notes = notes + plan.timeline.notes
+        if "eye_2" in eyes:
+            notes.append("it shows two eyes: 'eye' is the left or upper one in the picture, and 'eye_2' the other")
+        attributes = identity | {
+            "source": str(self._recording.path.absolute()),
+            "recording_device": self._recording.device,
+            "frames_missing": sum(plan.timeline.missing for plan in plans),
+            "cameras_lost": len(self._recording.cameras) - len(plans),
+            "notes": notes,
+        }
+        return store.create(attributes, eyes, self._keypoints)
+
     def _check_same(self, old: dict[str, Any], new: dict[str, Any], differences: dict[str, str]) -> None:
         for key, difference in differences.items():
             if old.get(key) != new[key]:
@@ -202,7 +204,9 @@ class Job:
             for eye, count in frames.items()
             if count["undecodable"]
         ]
-        self._root.update_attributes({"complete": True, "frame_counts": frames, "notes": self._notes + notes})
+        self._root.update_attributes(
+            {"complete": True, "frame_counts": frames, "notes": self._root.attrs["notes"] + notes}
+        )
         self._report(dict(self._root.attrs), self._state)
 
     def _report(self, attributes: dict[str, Any], state: str) -> None:

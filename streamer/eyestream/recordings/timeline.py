@@ -1,6 +1,5 @@
 """One row per recorded frame: which picture belongs to it, and when it was taken."""
 
-import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -139,11 +138,8 @@ def _read_reel(part: Part, camera: Camera, fps: float | None, strict: bool) -> R
             if strict:
                 raise
             notes.append(str(error))
-    unfinished = (
-        f"{path}: an unfinished recording, left by a crash before the file was closed"
-        if path.suffix == ".writing"
-        else ""
-    )
+    crashed = f"{path}: an unfinished recording, left by a crash before the file was closed"
+    unfinished = crashed if path.suffix.lower() == ".writing" else ""
     try:
         source, digest, clock = index_frames(path)
     except EyestreamError as error:
@@ -196,21 +192,17 @@ def _place_frames(clock: OwnClock, stamps: Stamps | None) -> Array:
     if expected <= len(in_order) or not len(steps) or not (steps > 0).all():
         return in_order
     step = steps[steps < 1.5 * np.median(steps)].mean()
-    at_nominal_rate = np.concatenate([[0], np.cumsum(np.maximum(np.round(steps / step), 1))]).astype(np.int32)
-    if at_nominal_rate[-1] + 1 == expected:
-        return at_nominal_rate
     if stamps:
         # A variable-rate video repeats the device's clock, so its frames can be matched by time.
         recorded = (stamps.values - stamps.values[0]) / stamps.ticks_per_second
-        with contextlib.suppress(IndexError):
-            by_time = np.searchsorted(recorded, clock.seconds - step / 4)
-            if (
-                (abs(recorded[by_time] - clock.seconds) < step / 4).all()
-                and (np.diff(by_time) > 0).all()
-                and by_time[-1] + 1 == expected
-            ):
+        by_time = np.searchsorted(recorded, clock.seconds - step / 4).clip(0, expected - 1)
+        if (abs(recorded[by_time] - clock.seconds) < step / 4).all() and (np.diff(by_time) > 0).all():
+            if by_time[-1] + 1 == expected:
                 return by_time
-    return in_order
+            if (by_time == in_order).all():  # the surplus is at the end
+                return in_order
+    at_nominal_rate = np.concatenate([[0], np.cumsum(np.maximum(np.round(steps / step), 1))]).astype(np.int32)
+    return at_nominal_rate if at_nominal_rate[-1] + 1 == expected else in_order
 
 
 def _join(camera: Camera, reels: list[Reel], fps: float | None) -> Timeline:

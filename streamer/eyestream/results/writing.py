@@ -25,7 +25,9 @@ class EyeWriter:
         self.status = np.array(self._arrays["status"][:])
 
     def put(self, rows: Array, records: Array) -> None:
-        """Record the measurements of `rows`."""
+        """Record the measurements of `rows`. One eye may have some already, if a kill came between the eyes."""
+        new = self.status[rows] == Status.NOT_PROCESSED
+        rows, records = rows[new], records[new]
         firsts = rows - rows % ROWS_PER_CHUNK
         for first in np.unique(firsts).tolist():
             if first not in self._open:
