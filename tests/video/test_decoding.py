@@ -92,6 +92,12 @@ def test_a_palette_reaches_frames_far_from_the_start(tmp_path):
     np.testing.assert_allclose(read(index_video(tmp_path / "indexed.avi")[0], 7, 8)[7][..., 0], numbered(7), atol=1)
 
 
+def test_tags_that_are_not_utf8_do_not_matter(tmp_path):
+    write_video(tmp_path / "eye.avi", [numbered(1)], 25, "mpeg4", comment="Mause")
+    (tmp_path / "eye.avi").write_bytes((tmp_path / "eye.avi").read_bytes().replace(b"Mause", "Mäuse".encode("latin-1")))
+    assert index_video(tmp_path / "eye.avi")[0].count == 1
+
+
 def test_colour_is_the_rgb_that_opencv_gives(tmp_path):
     write_video(tmp_path / "colour.mp4", np.random.default_rng(0).integers(0, 255, (3, 64, 64, 3), np.uint8), 25)
     ours = read(index_video(tmp_path / "colour.mp4")[0], 0, 1, colour=True)[0]

@@ -17,9 +17,6 @@ from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.results import layout
 
-# xarray warns about a store without consolidated metadata, and zarr about writing one with it.
-warnings.filterwarnings("ignore", "Consolidated metadata is currently not part in the Zarr format 3")
-
 
 @dataclass(frozen=True)
 class EyeGroup:
@@ -84,7 +81,9 @@ class Store:
             )
             for name, eye in eyes.items():
                 _lay_out(root.create_group(name, attributes=eye.attributes), eye, keypoints)
-            zarr.consolidate_metadata(new)
+            # xarray warns about a store without consolidated metadata, and zarr about writing one with it.
+            with warnings.catch_warnings(action="ignore"):
+                zarr.consolidate_metadata(new)
             if self._target.exists():
                 self._target.rename(old)
             new.rename(self._target)

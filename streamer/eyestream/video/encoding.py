@@ -22,13 +22,13 @@ def write_video(
     """Encode grey or RGB frames, of 8 or 16 bits, at a constant rate. The file's ending picks the container."""
     with av.open(path.absolute(), "w") as container:
         stream: Any = container.add_stream(codec, Fraction(rate).limit_denominator(1001), options or {})
-        stream.pix_fmt = pixel_format
-        stream.thread_type = "AUTO"
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.thread_type = pixel_format, "AUTO"
         if comment:
             container.metadata["comment"] = comment
         for number, pixels in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                encoder.height, encoder.width = pixels.shape[:2]
             layout = "rgb24" if pixels.ndim == 3 else "gray" if pixels.itemsize == 1 else "gray16le"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format=layout)))
         container.mux(stream.encode())

@@ -17,6 +17,8 @@ from eyestream.video.source import MAX_FRAME_PIXELS
 
 Packet = Any
 _BUFFERED_BYTES = 48 * 2**20  # a longer run is streamed from a file handle of its own
+# Tags are often not UTF-8. PyAV 18, the last for Python 3.11, fails on them unless told not to.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _NEAR_PACKETS = 1000  # reading past this many costs less than a seek
 
 
@@ -24,9 +26,7 @@ def open_container(path: Path) -> InputContainer:
     """Open a file that holds video, or say why it does not."""
     try:
         # The pixel limit stops FFmpeg from decoding a giant frame just to describe it.
-        container = av.open(
-            path.absolute(), options={"max_pixels": str(2 * MAX_FRAME_PIXELS)}, metadata_errors="replace"
-        )
+        container = av.open(path.absolute(), options={"max_pixels": str(2 * MAX_FRAME_PIXELS)}, **_LENIENT_TAGS)
     except (av.FFmpegError, OSError) as error:
         if isinstance(error, FileNotFoundError | PermissionError):
             raise EyestreamError(f"{path}: {error.strerror}") from error
