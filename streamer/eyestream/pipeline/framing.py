@@ -15,11 +15,12 @@ from eyestream.video.view import Box, View, model_input, to_crop_pixels
 _SURE = 0.45  # a sighting's score from which it counts as an eye
 _SMALL_EYE = 0.3  # of the frame's longer side: a narrower eye is worth zooming in on
 _MAX_SQUEEZE = 1.55  # the model was not shown frames much further from square than this
-_MAX_SEARCHED_ASPECT = 6  # a thinner strip would need thousands of windows
-_MARGIN = 0.85  # eye widths kept clear round every sighting, for slip
+_MAX_SEARCHED_ASPECT = 5  # a thinner strip would need thousands of windows
+_MARGINS = (0.7, 0.35)  # eye widths kept clear round every sighting, for slip
+_CLEARLY_BETTER = 0.1  # the gain in score for which the tighter margin is taken
 _SMALLEST_WINDOW = 72  # pixels
 _WINDOW_LEVELS = 3  # each half the size of the last
-_SEARCHED_FRAMES = 12
+_SEARCHED_FRAMES = 8
 _USUAL_BONUS = 1.0  # log odds: decides for eyes that look alike both ways up, as a mouse's does
 _SCORE_VOTE = 4.0  # log odds per unit of score: the model is surer of an upright eye
 
@@ -54,11 +55,14 @@ class Framer:
         if not search or (large and aspect < _MAX_SQUEEZE) or aspect > _MAX_SEARCHED_ASPECT:
             return [View(region, rotation)]
         views = []
-        crops = self._search(frames, region, rotations)
-        for crop in crops:
-            turn, zoomed = self._best_rotation(frames, crop, rotations, usual)
-            if zoomed.score.mean() > (_SURE if len(crops) > 1 else whole.score.mean() - 0.05):
-                views.append(View(crop, turn))
+        eyes = self._search(frames, region, rotations)
+        for sightings, bounds in eyes:
+            view, score = None, (_SURE if len(eyes) > 1 else whole.score.mean() - 0.05)
+            for crop in (_crop_round(sightings, bounds, margin) for margin in _MARGINS):
+                turn, zoomed = self._best_rotation(frames, crop, rotations, usual)
+                if zoomed.score.mean() > score:
+                    view, score = View(crop, turn), zoomed.score.mean() + _CLEARLY_BETTER
+            views += [view] if view else []
         return sorted(views, key=lambda view: view.crop or region) or [View(region, rotation)]
 
     def _best_rotation(
@@ -79,13 +83,10 @@ class Framer:
         )
         return best, turned[best]
 
-    def _search(self, frames: Sequence[Array], region: Box, rotations: Sequence[int]) -> list[Box]:
-        """Slide windows over the frames, and return a crop round each of up to two eyes."""
-        frames = frames[:: -(-len(frames) // _SEARCHED_FRAMES)]
-        looks = [
-            self._look(frames, _windows(region), rotation)
-            for rotation in {r % 180 if len(rotations) > 1 else r for r in rotations}
-        ]
+    def _search(self, frames: Sequence[Array], region: Box, rotations: Sequence[int]) -> list[tuple[Array, Box]]:
+        """Slide windows over the frames, and return the sightings of up to two eyes, each with its part of `region`."""
+        frames = [frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, _SEARCHED_FRAMES).round().astype(int))]
+        looks = [self._look(frames, _windows(region), rotation) for rotation in rotations]
         score, centre, width = (
             np.concatenate([getattr(look, name) for look in looks], 1) for name in ("score", "centre", "width")
         )
@@ -101,9 +102,9 @@ class Framer:
             pairs = np.take_along_axis(pairs, pairs[..., axis].argsort(1)[..., None], 1)
             halves = _split(region, axis, round(pairs[..., axis].mean()))
             if all(min(half[2:]) > 0 for half in halves):
-                return [_crop_round(pairs[:, side], half) for side, half in enumerate(halves)]
+                return [(pairs[:, side], half) for side, half in enumerate(halves)]
         first = first[np.isfinite(first[:, 0])]
-        return [_crop_round(first, region)] if len(first) >= len(frames) / 4 else []
+        return [(first, region)] if len(first) >= len(frames) / 4 else []
 
     def _look(self, frames: Sequence[Array], boxes: Sequence[Box], rotation: int) -> _Sightings:
         """Run the model on every box of every frame; the results are (frame, box)."""
@@ -151,7 +152,10 @@ def _windows(region: Box) -> list[Box]:
 
 def _strongest(support: Array, score: Array, centre: Array, width: Array) -> Array:
     """Return each frame's best sighting as x, y, width and support; NaN where there is none to believe."""
+    # The window that does best over all frames is believed unless another is clearly better in one of them.
+    steadiest = (score * (support > 0)).mean(0).argmax()
     frames, best = np.arange(len(support)), support.argmax(1)
+    best[(support[:, steadiest] > 0) & (score[:, steadiest] > 0.7 * score[frames, best])] = steadiest
     sightings = np.column_stack([centre[frames, best], width[frames, best], support[frames, best]])
     sightings[(score[frames, best] < _SURE) | (sightings[:, 3] < _SURE**2)] = np.nan
     return sightings
@@ -164,10 +168,10 @@ def _split(region: Box, axis: int, at: int) -> list[Box]:
     return [Box(x, y, width, at - y), Box(x, at, width, y + height - at)]
 
 
-def _crop_round(sightings: Array, region: Box) -> Box:
+def _crop_round(sightings: Array, region: Box, margin: float) -> Box:
     """Return the squarest box within `region` that holds every sighting with room to spare."""
     low, high = sightings[:, :2].min(0), sightings[:, :2].max(0)
-    side = max((high - low).max() + (1 + 2 * _MARGIN) * np.median(sightings[:, 2]), _SMALLEST_WINDOW)
+    side = max((high - low).max() + (1 + 2 * margin) * np.median(sightings[:, 2]), _SMALLEST_WINDOW)
     size = np.minimum(round(side), region[2:])
     size = np.minimum(
         size, np.maximum(size.min() * 4 // 3, np.ceil(high - low + np.median(sightings[:, 2])).astype(int))
