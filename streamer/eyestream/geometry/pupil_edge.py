@@ -18,12 +18,12 @@ from eyestream.geometry.least_squares import UNKNOWNS, add_observation, solve
 _COARSE_RAYS, _COARSE_SAMPLES, _COARSE_REACH = 24, 13, 3.5
 _FINE_RAYS, _FINE_SAMPLES, _FINE_REACH = 48, 9, 1.4
 _COARSE_PASSES = 3  # at most; one is enough unless the network was far off
-_MIN_STEP = 0.6  # frame pixels between samples
-_MIN_RAY_SHARE = 0.2
-_LID_MARGIN = 2.0  # rays fade out over this distance from a lid, whose own position is uncertain
+_MIN_STEP = 0.8  # frame pixels between samples
+_MIN_RAY_SHARE = 0.3
+_LID_MARGIN = 2.5  # rays fade out over this distance from a lid, whose own position is uncertain
 _GLINT_CONTRASTS = 1.0  # this far above the brighter of pupil and iris, in steps between the two, is a glint
-_SHAPE_WEIGHT = 0.1  # of the prior shape when every ray is lost, against 1 for a full set of rays
-_SHAPE_NOISE = 0.04  # of the radius: the network cannot tell this little elongation from none
+_SHAPE_WEIGHT = 0.04  # of the prior shape when every ray is lost, against 1 for a full set of rays
+_SHAPE_NOISE = 0.06  # of the radius: the network cannot tell this little elongation from none
 _REWEIGHTINGS = 4
 _TURNS = np.arange(_FINE_RAYS) * 2 * np.pi / _FINE_RAYS
 _DIRECTIONS = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
@@ -173,7 +173,7 @@ def _find_edges(profiles: Array, samples: int, step: float, pupil: float, iris: 
             continue
         first, last = max(peak - 3, 0), min(peak + 3, samples - 1)
         inner, outer = profiles[ray, first], profiles[ray, last]
-        is_edge = (outer - inner) * per_contrast > 0.3 and (inner - pupil) * per_contrast < 0.6
+        is_edge = (outer - inner) * per_contrast > 0.4 and (inner - pupil) * per_contrast < 0.6
         if is_edge and max(inner, outer, profiles[ray, peak + 1]) < glint:
             # The centroid of the slope's upper part is steadier under noise than its peak.
             moment = mass = 0.0
@@ -217,7 +217,7 @@ def _refit(
         for ray in range(len(rays)):
             weight = _biweight(rays, ray, change, limit)
             scatter, total = scatter + weight * abs(_residual(rays, ray, change)), total + weight
-        limit = 3.5 * scatter / total + 0.3 * step
+        limit = 4.5 * scatter / total + 0.3 * step
     return math.hypot(change[0], change[1]) + abs(change[2]) + math.hypot(change[3], change[4])
 
 
