@@ -81,9 +81,16 @@ def short_clips():
     print(f"192x192 MJPEG: {long:,.0f} a second in one video, {short:,.0f} in 200 clips ({short / long:.0%})")
 
 
+def tenfold():
+    """Print the rate and memory at 400x400 for 60,000 frames and for ten times as many."""
+    for frames in (60_000, 600_000):
+        cost = track(looped(encoded("three-blinks.mp4", 400, "h264"), frames))
+        print(f"400x400 H.264, {frames:,} frames: {frames / cost.seconds:,.0f} a second, {cost.peak_mb:.0f} MB")
+
+
 def length():
-    """Print the rate, memory and store of Neon recordings of a minute, ten minutes and an hour."""
-    for minutes in (1, 10, 60):
+    """Print the rate, memory and store of Neon recordings of a minute and an hour."""
+    for minutes in (1, 60):
         frames = minutes * 60 * RATE
         cost, (size, files) = track(neon_recording(frames), output=HOUR_STORE), store_size(HOUR_STORE)
         print(
@@ -97,6 +104,6 @@ def length():
 
 
 if __name__ == "__main__":
-    for measure in (latency, short_clips, length):
+    for measure in (latency, short_clips, tenfold, length):
         if measure.__name__ in sys.argv or len(sys.argv) == 1:
             measure()

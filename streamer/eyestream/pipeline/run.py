@@ -24,6 +24,7 @@ from eyestream.pipeline.threads import LocalWorkers, Workers
 from eyestream.recordings.recording import Recording
 from eyestream.video.packets import shared_reader
 
+_LONG_ROWS = 100_000
 COMMIT_S = 20  # at most this much finished work is only in memory
 
 
@@ -106,7 +107,8 @@ class _Coordinator:
             self.outcomes.append(job.outcome)
             with self._isolating(job):
                 job.begin()
-            _return_freed_memory()
+            if job.total > _LONG_ROWS:
+                _return_freed_memory()
             self.prepare_s += time.perf_counter() - started
             yield from job.chunks(longest)
 

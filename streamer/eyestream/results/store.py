@@ -75,15 +75,19 @@ class Store:
     def create(self, attributes: dict[str, Any], eyes: dict[str, EyeGroup], keypoints: tuple[str, ...]) -> zarr.Group:
         """Lay out an unprocessed result, and put it in place of any old one. It appears whole or not at all."""
         new, old = self._sibling("new"), self._sibling("old")
+        files: dict[str, Any] = {}  # laid out in memory: on disk, zarr's many small steps take twice as long
         try:
             root = zarr.create_group(
-                new, attributes={layout.VERSION_KEY: layout.FORMAT_VERSION, "complete": False, **attributes}
+                files, attributes={layout.VERSION_KEY: layout.FORMAT_VERSION, "complete": False, **attributes}
             )
             for name, eye in eyes.items():
                 _lay_out(root.create_group(name, attributes=eye.attributes), eye, keypoints)
             # xarray warns about a store without consolidated metadata, and zarr about writing one with it.
             with warnings.catch_warnings(action="ignore"):
-                zarr.consolidate_metadata(new)
+                zarr.consolidate_metadata(files)
+            for name, content in files.items():
+                (new / name).parent.mkdir(parents=True, exist_ok=True)
+                (new / name).write_bytes(content.to_bytes())
             if self._target.exists():
                 self._target.rename(old)
             new.rename(self._target)

@@ -1,6 +1,7 @@
 """Compressed frames from a video file, from any position, without trusting the container's seeking."""
 
 import contextlib
+import io
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ Packet = Any
 _BUFFERED_BYTES = 48 * 2**20  # a longer run is streamed from a file handle of its own
 # Tags are often not UTF-8. PyAV 18, the last for Python 3.11, fails on them unless told not to.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_READ_BYTES = 2**18  # each read lets go of the GIL, so few large ones are cheaper
 _NEAR_PACKETS = 1000  # reading past this many costs less than a seek
 
 
@@ -160,7 +162,7 @@ class StoredRun:
     sizes: Array
 
     def __iter__(self) -> Iterator[Packet]:
-        with self.path.open("rb") as file:
+        with io.BufferedReader(io.FileIO(self.path), _READ_BYTES) as file:
             for position, size in zip(self.positions.tolist(), self.sizes.tolist(), strict=True):
                 packet: Any = av.Packet(size)  # with the padding that decoders read into
                 file.seek(position)
