@@ -146,6 +146,7 @@ class _Coordinator:
             with self._isolating(job):
                 job.flush()
         self._committed = time.monotonic()
+        _return_freed_memory()
 
     @contextlib.contextmanager
     def _isolating(self, job: Job) -> Iterator[None]:
@@ -162,7 +163,7 @@ class _Coordinator:
 
 
 def _return_freed_memory() -> None:
-    """Give back what indexing freed: about 40 MB for an hour's video, which glibc would keep for the whole run."""
+    """Give back what indexing and compressing freed. glibc would keep it: about 80 MB over an hour's video."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
