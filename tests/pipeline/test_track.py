@@ -47,6 +47,11 @@ def test_results_do_not_depend_on_threads_chunks_or_batches(clip, tracked, tmp_p
         assert_same_measurements(eyestream.track(clip, tmp_path / f"{threads}.zarr", threads=threads)["eye"], tracked)
 
 
+def test_a_batch_of_one_frame_gives_the_same_row(clip, tracked, tmp_path):
+    eye = eyestream.track(clip, tmp_path / "out.zarr", start=0.5, end=0.505)["eye"]
+    assert_same_measurements(eye, tracked.isel(frame=[60]))
+
+
 def test_start_and_end_give_the_same_rows_as_the_full_run(clip, tracked, tmp_path):
     eye = eyestream.track(clip, tmp_path / "out.zarr", start=0.45, end=1.5, mm_per_pixel=0.2)["eye"]
     assert eye["frame"].values.tolist() == list(range(54, 180)) and eye.attrs["mm_per_pixel"] == 0.2

@@ -1,12 +1,14 @@
 import shutil
 
 import av
+import cv2
 import numpy as np
 import pytest
 
 import eyestream
 from clips import SIZE, centres, command, quietly, spoil
 from eyestream import EyestreamError
+from eyestream.video.encoding import write_video
 
 
 def read(path):
@@ -23,6 +25,14 @@ def ring_centre(frame):
 def test_the_pupil_is_drawn_where_it_was_found(store, tracked, tmp_path):
     assert "Wrote 48 frames" in command("overlay", store, "--start", 0.5, "--end", 0.9, cwd=tmp_path).stdout
     errors = np.array([ring_centre(frame) for frame in read(tmp_path / "overlay.mp4")]) - centres(tracked)[60:108]
+    # Colour is stored at half resolution, which shifts it: a ring at a known place says by how much.
+    write_video(
+        tmp_path / "dot.mp4",
+        [cv2.circle(np.zeros((SIZE, SIZE, 3), np.uint8), (90, 90), 12, (0, 230, 120))],
+        1,
+        options={"crf": "1"},
+    )
+    errors -= np.subtract(ring_centre(read(tmp_path / "dot.mp4")[0]), 90)
     assert abs(np.median(errors, 0)).max() < 0.4 and abs(errors).max() < 1.5
 
 

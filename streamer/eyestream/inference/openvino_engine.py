@@ -55,7 +55,6 @@ class OpenVinoEngine:
 
     def infer(self, frames: Array, size: int) -> list[Array]:
         """Return the model's outputs for (frame, height, width, channel) bytes, run `size` at a time."""
-        size = 1 if len(frames) == 1 else size  # a live camera should not wait for padding
         shape = (size, *frames.shape[1:])
         with self._lock:
             if shape not in self._compiled:

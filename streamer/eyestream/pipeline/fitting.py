@@ -11,6 +11,8 @@ from eyestream.geometry.pupil_edge import refine_pupils
 from eyestream.inference.model import Roles
 from eyestream.results.layout import ELLIPSE, Status, blank_rows
 
+_LIDS_FOR_A_PUPIL, _LIDS_WITHOUT_A_PUPIL = 0.3, 0.5  # mean likelihoods; below them it is a lookalike
+
 
 @cache
 def role_indices(roles: Roles) -> tuple[Array, ...]:
@@ -37,6 +39,11 @@ def fit_keypoints(
     corners, coefficients, lid_confidence, aperture = fit_lids(keypoints, upper, lower, corner_indices)
     ellipses[aperture == 0] = np.nan  # a shut eye shows no pupil
     if crops is not None:
+        # Our network sees the eye as a whole, so each part is evidence for the other.
+        lids_seen = lid_confidence.mean(1)
+        ellipses[lids_seen < _LIDS_FOR_A_PUPIL] = np.nan
+        doubtful = np.isnan(ellipses[:, 0]) & (lids_seen < _LIDS_WITHOUT_A_PUPIL)
+        corners[doubtful] = coefficients[doubtful] = aperture[doubtful] = np.nan
         refine_pupils(crops, ellipses, corners, coefficients, zoom)
 
     rows = blank_rows(len(keypoints), roles.keypoints, Status.TRACKED)

@@ -86,11 +86,15 @@ class Measurer:
         ]
         return Batch(box, rotation, crops, inputs)
 
-    def infer(self, batch: Batch) -> Array:
-        """Return (frame, keypoint, 3) x, y and likelihood, in the crops' pixels."""
-        found = []
+    def infer(self, batch: Batch, alone: bool = False) -> Array:
+        """Return (frame, keypoint, 3) x, y and likelihood, in the crops' pixels.
+
+        Short batches are padded, because kernels for another size round differently, and a resumed result
+        must equal an unbroken one. `alone` runs a live camera's frame without that wait.
+        """
+        found, size = [], 1 if alone else self.batch_size(batch.box)
         for engine, frames in zip(self.engines, batch.inputs, strict=True):
-            found.append(engine.infer(frames, self.batch_size(batch.box))[0].astype(np.float32, copy=False))
+            found.append(engine.infer(frames, size)[0].astype(np.float32, copy=False))
             to_crop_pixels(found[-1], batch.rotation, frames.shape, batch.crops.shape)
         return np.concatenate(found, 1)
 

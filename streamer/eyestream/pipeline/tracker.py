@@ -55,7 +55,7 @@ class Tracker:
             )
             crops = np.repeat(crops, 3 // crops.shape[3], 3) if measurer.colour else to_grey(crops)
             batch = measurer.prepare(crops, box, self._rotation)
-            records[first : first + size] = measurer.fit(batch, measurer.infer(batch))
+            records[first : first + size] = measurer.fit(batch, measurer.infer(batch, alone=len(stack) == 1))
         return as_dataset(records, measurer.roles.keypoints)
 
 
