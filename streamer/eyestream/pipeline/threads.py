@@ -35,7 +35,7 @@ class LocalWorkers:
     """Each of `threads` threads decodes a chunk, and batches pass through a bounded queue to inference and fits.
 
     With a GPU, two more threads serve that queue. On a CPU the decoders serve it themselves, and while
-    every core has a chunk they skip it: a batch that stays on its core is measured a tenth faster.
+    every core has a chunk they skip it: handing a batch to another core costs a few percent.
     """
 
     longest_chunk: int | None = None
