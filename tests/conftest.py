@@ -1,6 +1,12 @@
+import os
+import shutil
+
+os.environ["OMP_NUM_THREADS"] = "1"  # PyTorch's threads spin, which crawls on a busy machine
+
 import numpy as np
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import eyestream
 from clips import DATA, RATE, SIZE, loop_video
@@ -16,6 +22,14 @@ def data():
     if not DATA.is_dir():
         pytest.skip("the real data is not here")
     return DATA
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,7 @@ def test_help_imports_nothing_heavy():
         ("bare", "no eye videos"),
         ("eye.mp4 --model words.txt", "not an ONNX model"),
         ("eye.mp4 --crop 100,0,100,100", "does not lie inside its 192x192 frame"),
-        ("eye.mp4 --crop left", "four whole numbers"),
+        ("eye.mp4 --crop left", "4 whole numbers"),
         ("eye.mp4 --start 60", "runs from 0.00 to 1.99 s"),
         ("eye.mp4 --fps 0", "above 0"),
         ("eye.mp4 --device cuda", "gpu"),

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from eyestream.analysis.openness import read_openness
     from eyestream.analysis.pupil import clean_pupil
     from eyestream.export.formats import export_result
+    from eyestream.inference.roles import Naming
     from eyestream.pipeline.api import track, track_many
+    from eyestream.pipeline.refitting import fit
     from eyestream.pipeline.tracker import Tracker
     from eyestream.report.overlay import write_overlay
     from eyestream.report.page import write_report
@@ -21,10 +23,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "EyestreamError",
+    "Naming",
     "Tracker",
     "clean_pupil",
     "export_result",
     "find_blinks",
+    "fit",
     "lid_curves",
     "open",
     "read_openness",
@@ -37,10 +41,12 @@ __all__ = [
 
 # Imported on first use: together they take seconds, and `eyestream --help` needs none of them.
 _HOMES = {
+    "Naming": "inference.roles",
     "Tracker": "pipeline.tracker",
     "clean_pupil": "analysis.pupil",
     "export_result": "export.formats",
     "find_blinks": "analysis.blinks",
+    "fit": "pipeline.refitting",
     "lid_curves": "results.curves",
     "open": "results.reading",
     "read_openness": "analysis.openness",

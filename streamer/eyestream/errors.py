@@ -1,5 +1,8 @@
 """The one exception that eyestream raises on purpose."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class EyestreamError(Exception):
     """A problem that the user can mend. The message names the file, the cause and what to do."""
@@ -10,6 +13,15 @@ def missing_extra(purpose: str, extra: str) -> EyestreamError:
     return EyestreamError(
         f'{purpose} needs the "{extra}" extra: run pip install ".[{extra}]" in the eyestream checkout'
     )
+
+
+@contextlib.contextmanager
+def needing(purpose: str, extra: str) -> Iterator[None]:
+    """Turn a failed import into the error that names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise missing_extra(purpose, extra) from error
 
 
 def describe(error: Exception) -> str:

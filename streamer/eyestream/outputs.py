@@ -8,14 +8,19 @@ from pathlib import Path
 from eyestream.errors import EyestreamError
 
 
-@contextlib.contextmanager
-def writing(paths: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
-    """Yield a scratch file for each path, with the same ending, and move them all into place on success."""
+def check_free(paths: Sequence[Path], overwrite: bool) -> None:
+    """Refuse to write over a folder, or over a file unasked."""
     for path in paths:
         if path.is_dir():
             raise EyestreamError(f"{path}: it is a folder; name a file to write")
         if path.exists() and not overwrite:
             raise EyestreamError(f"{path}: it exists already; choose another -o, or replace it with --overwrite")
+
+
+@contextlib.contextmanager
+def writing(paths: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
+    """Yield a scratch file for each path, with the same ending, and move them all into place on success."""
+    check_free(paths, overwrite)
     scratch = [path.with_name(f".{os.getpid()}-{path.name}") for path in paths]
     try:
         for path in paths:

@@ -18,7 +18,7 @@ _VALUE = re.compile(r"[-+]?[.,]?\d[-+\d.,:eETZ /']*")  # a number or a date
 _SPOILT = re.compile(r"[-+]?inf(inity)?|#[A-Z0/]+[!?]|\D{0,10}\d+[.,]\d+\D{0,4}|[\W\d]*\d[\W\d]*", re.IGNORECASE)
 _TIME_UNITS = ("s", "sec", "ms", "us", "µs", "ns")
 _UNIT = re.compile(rf"[\[(].*[\])]|-|%|mm|px|{'|'.join(_TIME_UNITS)}")
-_MISSING = ["", "-", ".", "#n/a", "n/a", "na", "nan", "none", "null"]
+MISSING = ["", "-", ".", "#n/a", "n/a", "na", "nan", "none", "null"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Table:
     def numbers(self, column: str) -> Array:
         """Return a column as int64 if every cell is whole, else as float64 with NaN for empty cells."""
         text = self.cells[column].str.strip()
-        text = text.mask(text.str.lower().isin(_MISSING))
+        text = text.mask(text.str.lower().isin(MISSING))
         values = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
         if (bad := ~np.isfinite(values) & text.notna()).any():
             line = int(bad.index[bad][0])
@@ -123,7 +123,7 @@ def _has_values(row: list[str]) -> bool:
 
 def _is_data(cell: str) -> bool:
     """Tell whether a cell is a value, even a spoilt one. Taking that for a heading would shift every row."""
-    return bool(_VALUE.fullmatch(cell) or _SPOILT.fullmatch(cell)) or cell.lower() in _MISSING
+    return bool(_VALUE.fullmatch(cell) or _SPOILT.fullmatch(cell)) or cell.lower() in MISSING
 
 
 def _find_heading(rows: list[list[str]]) -> tuple[list[str], int]:

@@ -10,7 +10,7 @@ from eyestream import lid_curves
 from eyestream.geometry.eyelids import fit_lids, visible_shares
 from eyestream.pipeline.fitting import fit_keypoints
 from eyestream.results.reading import as_dataset
-from eyestream_trainer.compact.layout import LID_INDICES, ROLES
+from eyestream_selection.layout import LID_INDICES, ROLES
 from eyestream_trainer.rendering.anatomy import Eye
 
 SIZE = 400

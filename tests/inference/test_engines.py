@@ -10,9 +10,10 @@ from clips import write_probe_model
 from eyestream import EyestreamError
 from eyestream.inference import onnxruntime_engine
 from eyestream.inference.engine import start_engine
-from eyestream.inference.model import BUNDLED_FOLDER, Contract, Roles, load_model
+from eyestream.inference.model import BUNDLED_FOLDER, Contract, load_model
 from eyestream.inference.onnxruntime_engine import OnnxRuntimeEngine
 from eyestream.inference.openvino_engine import OpenVinoEngine
+from eyestream.inference.roles import Roles
 from eyestream.video.view import model_input
 
 ROLES = Roles(tuple("abcde"), pupil=tuple("abcde"))

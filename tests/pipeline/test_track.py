@@ -8,7 +8,7 @@ import xarray as xr
 import eyestream
 from clips import RATE, SIZE, assert_same_measurements, centres, quietly, write_probe_model
 from eyestream import EyestreamError
-from eyestream.inference.model import Roles
+from eyestream.inference.roles import Roles
 from eyestream.pipeline import chunks, measuring
 from eyestream.results.layout import CLOCK, MEASURED, Status
 from eyestream.video.encoding import write_video

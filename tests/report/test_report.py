@@ -3,7 +3,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import eyestream
 from clips import RATE, command, quietly
@@ -14,13 +14,11 @@ HOSTILE = "<img src=x onerror=document.title='owned'>&amp;{{7}}"
 
 
 @pytest.fixture
-def visit():
+def visit(browser):
     """Open a file in Chromium; the test fails if the page reports an error or asks for anything else."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
     complaints = []
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1280, "height": 900})
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        tab = context.new_page()
         tab.on("pageerror", complaints.append)
         tab.on("console", complaints.append)
         tab.on(

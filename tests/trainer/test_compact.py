@@ -5,18 +5,16 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-
-torch = pytest.importorskip("torch")
-torch.set_num_threads(1)  # its threads spin, which crawls on a busy machine
+import torch
 
 from eyestream.inference.engine import start_engine
 from eyestream.inference.model import load_model
 from eyestream.inference.openvino_engine import OpenVinoEngine
-from eyestream_trainer.compact import training
-from eyestream_trainer.compact.augmentation import augment
+from eyestream_selection.layout import ROLES
+from eyestream_trainer import loop
+from eyestream_trainer.compact.augmentation import augment, random_views
 from eyestream_trainer.compact.examples import VALIDATION_SUBJECTS, read_meye, render_examples
-from eyestream_trainer.compact.export import write_model
-from eyestream_trainer.compact.layout import MAPS, ROLES
+from eyestream_trainer.compact.export import as_onnx, read_network
 from eyestream_trainer.compact.loss import losses
 from eyestream_trainer.compact.network import CompactNetwork
 from eyestream_trainer.compact.rebuild import rebuild
@@ -33,7 +31,7 @@ def test_labels_follow_the_picture_through_augmentation(examples):
     y, x = np.mgrid[:128, :128]
     for example in marked:
         example["picture"] = 255 * (np.hypot(x - example["pupil_centre"][0], y - example["pupil_centre"][1]) < 5)
-    batch = augment(marked, np.ones(len(marked)), np.random.default_rng(0))
+    batch = augment(marked, random_views(rng := np.random.default_rng(0), np.ones(len(marked)), turned=True), rng)
     for frame, pupil, lids in zip(batch.frames[:, 0], batch.pupil, batch.lids, strict=True):
         np.testing.assert_allclose(
             np.argwhere(frame.numpy() > frame.max().item() / 2).mean(0)[::-1], pupil.mean(0), atol=0.6
@@ -45,24 +43,23 @@ def test_labels_follow_the_picture_through_augmentation(examples):
 def test_training_learns_and_exports_what_it_learnt(examples, tmp_path):
     recipe = Recipe(steps=300, rendered_per_batch=16, real_per_batch=0, self_label_at=())
     network = train(examples, examples, recipe, tmp_path / "checkpoint.pt").eval()
-    batch = augment(examples, np.ones(len(examples)), np.random.default_rng(1))
+    batch = augment(examples, random_views(rng := np.random.default_rng(1), np.ones(len(examples))), rng)
     assert (
         losses(network.predict(batch.frames), batch)["lids"]
-        < 0.85 * losses(CompactNetwork(MAPS).predict(batch.frames), batch)["lids"]
+        < 0.85 * losses(CompactNetwork().predict(batch.frames), batch)["lids"]
     )
 
-    write_model(network, ROLES, tmp_path / "model.onnx")
+    onnx.save(as_onnx(network, ROLES), tmp_path / "model.onnx")
     frames, model = batch.frames.permute(0, 2, 3, 1).byte(), load_model(tmp_path / "model.onnx")
     np.testing.assert_allclose(
         OpenVinoEngine(model.content, "float32", 1).infer(frames.numpy(), 32)[0], network(frames)[0].detach(), atol=0.01
     )
     assert b".py" not in model.content
-    network.fold_batch_norm()
-    assert set(network.state_dict()) <= {tensor.name for tensor in onnx.load(tmp_path / "model.onnx").graph.initializer}
+    torch.testing.assert_close(read_network(model)(frames), network(frames), atol=0.01, rtol=0)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_CHECKPOINT_STEPS", 4)
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 4)
     recipe = Recipe(steps=6, rendered_per_batch=4, real_per_batch=2, self_label_at=(0.5,))
     unbroken, resumed = (train(examples, examples[:8], recipe, tmp_path / "checkpoint.pt") for _ in range(2))
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)

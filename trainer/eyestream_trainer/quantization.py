@@ -1,106 +1,139 @@
-"""Calibrate a float model file's convolutions to int8."""
+"""Calibrate a float model's convolutions to int8."""
 
 import hashlib
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx
+import scipy.linalg
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from eyestream.inference.model import FLOAT_HASH_KEY, int8_path
+from eyestream.compiled import Array
+from eyestream.inference.model import FLOAT_HASH_KEY
 from eyestream.inference.openvino_engine import compile_for_cpu
+from eyestream.pipeline.settings import Settings
 
 # Processors without VNNI add pairs of byte products in 16 bits; seven-bit weights cannot overflow that.
 _WEIGHT_LIMIT = 63
-_KEPT_PERCENT = 99.999
+_CLIPPED_SHARE = 1e-5  # of a layer's inputs, at either end
 _DAMPING = 0.01  # of the mean second moment
-_CALIBRATION_BATCH = 32
+_PIXELS_PER_BATCH = 32 * 96 * 96
+_PATCHES_PER_BATCH = 1024
+_FEEDBACK_BLOCK = 64
 
 
-def write_int8(float_path: Path, frames: NDArray[np.uint8]) -> Path:
-    """Write NAME.int8.onnx beside NAME.onnx, calibrated on (frame, height, width, channel) model inputs.
+def to_int8(content: bytes, frames: Sequence[Array]) -> bytes:
+    """Return the int8 companion of a float model, calibrated on (height, width, channel) inputs of one size.
 
-    Convolutions that end in a ReLU are quantized, except on the picture itself. The layers that give
-    positions stay float, because their precision is the result's.
+    The convolution on the picture itself and the layers that give positions stay float, because their
+    precision is the result's.
     """
-    model = onnx.load(float_path)
+    model = onnx.load_from_string(content)
     graph = model.graph
-    rectified = {node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu"}
-    convolutions = [node for node in graph.node if node.op_type == "Conv" and node.output[0] in rectified][1:]
     weights = {tensor.name: tensor for tensor in graph.initializer}
-    ranges, moments = _observe(
-        model, {node.input[1]: (node.input[0], weights[node.input[1]].dims[2]) for node in convolutions}, frames
-    )
+    convolutions = [node for node in _inner_convolutions(graph) if node.input[1] in weights]
+    ranges, moments = _observe(model, convolutions, frames)
 
     nodes = []
-    for convolution in convolutions:
-        tensor = weights[convolution.input[1]]
-        graph.initializer.remove(tensor)
-        nodes.append(_quantize_weights(graph, tensor, moments[tensor.name]))
+    for name in dict.fromkeys(node.input[1] for node in convolutions):
+        nodes.append(_quantize_weights(graph, weights[name], moments.pop(name, None)))
     for node in graph.node:
         nodes.append(node)
         if node.output[0] in ranges:
             nodes += _quantize_activation(graph, node, *ranges[node.output[0]])
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
-
-    model.metadata_props.add(key=FLOAT_HASH_KEY, value=hashlib.sha256(float_path.read_bytes()).hexdigest())
+    replaced = {node.input[1] for node in convolutions}
+    kept = [tensor for tensor in graph.initializer if tensor.name not in replaced]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    model.metadata_props.add(key=FLOAT_HASH_KEY, value=hashlib.sha256(content).hexdigest())
     onnx.checker.check_model(model)
-    onnx.save(model, int8_path(float_path))
-    return int8_path(float_path)
+    return bytes(model.SerializeToString())
+
+
+def _inner_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Return the convolutions, after the first, whose output goes on to another layer with weights."""
+    feeds_a_layer, found = set[str](), []
+    for node in reversed(graph.node):
+        feeds = not feeds_a_layer.isdisjoint(node.output)
+        if node.op_type == "Conv" and feeds:
+            found.append(node)
+        if feeds or node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm"):
+            feeds_a_layer.update(node.input)
+    return found[::-1][1:]
 
 
 def _observe(
-    model: onnx.ModelProto, layers: dict[str, tuple[str, int]], frames: NDArray[np.uint8]
-) -> tuple[dict[str, tuple[float, float]], dict[str, NDArray[Any]]]:
-    """Return the range of each layer's input, and the second moments of the patches that its filters see.
-
-    `layers` gives each layer's input and kernel size, by the name of its weights.
-    """
-    names = sorted({name for name, _ in layers.values()})
+    model: onnx.ModelProto, convolutions: list[onnx.NodeProto], frames: Sequence[Array]
+) -> tuple[dict[str, tuple[float, float]], dict[str, Array]]:
+    """Return the range of each convolution's input, and by its weights the second moments of the patches it sees."""
+    names = sorted({node.input[0] for node in convolutions})
+    shapes = {tensor.name: tuple(tensor.dims) for tensor in model.graph.initializer}
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     probe.graph.output.extend(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names)
-    batches = frames[: len(frames) // _CALIBRATION_BATCH * _CALIBRATION_BATCH]
-    batches = batches.reshape(-1, _CALIBRATION_BATCH, *frames.shape[1:])
-    compiled = compile_for_cpu(probe.SerializeToString(), batches.shape[1:], threads=1)
-    limits, moments = [], defaultdict[str, Any](float)
-    for outputs in map(compiled, batches):
-        limits.append([np.percentile(outputs[name], [100 - _KEPT_PERCENT, _KEPT_PERCENT]) for name in names])
-        for layer, (name, kernel) in layers.items():
-            padded = np.pad(outputs[name], [(0, 0), (0, 0), *[(kernel // 2, kernel // 2)] * 2])
-            patches = sliding_window_view(padded, (kernel, kernel), (2, 3)).transpose(0, 2, 3, 1, 4, 5)
-            flat = patches.reshape(-1, padded.shape[1] * kernel**2)
-            moments[layer] += (flat.T @ flat).astype(np.float64)
-    ranges = {name: (min(low, 0.0), high) for name, (low, high) in zip(names, np.mean(limits, 0), strict=True)}
-    return ranges, moments
+    size = int(np.clip(_PIXELS_PER_BATCH // frames[0][..., 0].size, 1, len(frames)))
+    compiled = compile_for_cpu(probe.SerializeToString(), (size, *frames[0].shape), Settings().cores, streams=1)
+    limits, moments, rng = [], defaultdict[str, Any](float), np.random.default_rng(0)
+    for first in range(0, len(frames) - size + 1, size):
+        outputs = compiled(np.array(frames[first : first + size]))
+        limits.append([_limits(outputs[name]) for name in names])
+        for node in convolutions:
+            if outputs[node.input[0]].shape[1] == shapes[node.input[1]][1]:  # not grouped
+                patches = _patches(outputs[node.input[0]], node, shapes[node.input[1]][2:], rng)
+                moments[node.input[1]] += patches.T @ patches
+    low, high = np.minimum(np.mean(limits, 0)[:, 0], 0), np.maximum(np.mean(limits, 0)[:, 1], 0)
+    return dict(zip(names, zip(low, high, strict=True), strict=True)), moments
 
 
-def _round_with_feedback(weights: NDArray[Any], moments: NDArray[Any]) -> NDArray[np.int8]:
+def _limits(values: Array) -> tuple[float, float]:
+    rank = int(values.size * _CLIPPED_SHARE)
+    ordered = np.sort(values, None)
+    return ordered[rank], ordered[-1 - rank]
+
+
+def _patches(inputs: Array, node: onnx.NodeProto, kernel: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Return a sample of what the convolution's filters see, as (patch, weight)."""
+    rows, columns = next((list(a.ints) for a in node.attribute if a.name == "dilations"), [1, 1])
+    reach = ((kernel[0] - 1) * rows + 1, (kernel[1] - 1) * columns + 1)
+    padded = np.pad(inputs, [(0, 0), (0, 0), *[(length // 2, length // 2) for length in reach]])
+    windows = sliding_window_view(padded, reach, (2, 3))[..., ::rows, ::columns].transpose(0, 2, 3, 1, 4, 5)
+    places = rng.permutation(int(np.prod(windows.shape[:3])))[:_PATCHES_PER_BATCH]
+    return windows[np.unravel_index(places, windows.shape[:3])].reshape(len(places), -1)
+
+
+def _round_with_feedback(weights: Array, moments: Array) -> Array:
     """Round (filter, weight) one weight at a time, letting later ones make up the error (Frantar et al. 2022)."""
-    damped = moments + np.eye(len(moments)) * (_DAMPING * moments.diagonal().mean() + 1e-9)
-    feedback = np.linalg.cholesky(np.linalg.inv(damped)).T
-    weights = weights.astype(np.float64)
-    for i in range(weights.shape[1]):
-        rounded = weights[:, i].round().clip(-_WEIGHT_LIMIT, _WEIGHT_LIMIT)
-        weights[:, i:] -= np.outer((weights[:, i] - rounded) / feedback[i, i], feedback[i, i:])
-    return weights.round().astype(np.int8)
+    damped = moments.astype(np.float64)
+    damped[np.diag_indices_from(damped)] += _DAMPING * moments.diagonal().mean() + 1e-9
+    # The upper Cholesky factor of the inverse, from the factor of the matrix reversed.
+    feedback = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(damped[::-1, ::-1]), lower=True)[0][::-1, ::-1]
+    feedback = (feedback / feedback.diagonal()[:, None]).astype(np.float32)
+    columns = np.array(weights.T, np.float32, order="C")
+    errors = np.empty_like(columns)
+    for first in range(0, len(columns), _FEEDBACK_BLOCK):
+        stop = min(first + _FEEDBACK_BLOCK, len(columns))
+        columns[first:stop] -= feedback[:first, first:stop].T @ errors[:first]
+        for i in range(first, stop):
+            wanted = columns[i] - feedback[first:i, i] @ errors[first:i]
+            columns[i] = wanted.round().clip(-_WEIGHT_LIMIT, _WEIGHT_LIMIT)
+            errors[i] = wanted - columns[i]
+    return columns.T
 
 
-def _constant(graph: onnx.GraphProto, name: str, value: NDArray[np.generic]) -> str:
+def _constant(graph: onnx.GraphProto, name: str, value: Array) -> str:
     graph.initializer.append(numpy_helper.from_array(value, name))
     return name
 
 
-def _quantize_weights(graph: onnx.GraphProto, tensor: onnx.TensorProto, moments: NDArray[Any]) -> onnx.NodeProto:
+def _quantize_weights(graph: onnx.GraphProto, tensor: onnx.TensorProto, moments: Array | None) -> onnx.NodeProto:
     weights = numpy_helper.to_array(tensor)
     scale = np.maximum(np.abs(weights).max((1, 2, 3)), 1e-8) / _WEIGHT_LIMIT
-    rounded = _round_with_feedback(weights.reshape(len(weights), -1) / scale[:, None], moments)
+    steps = weights.reshape(len(weights), -1) / scale[:, None]
+    rounded = steps.round() if moments is None else _round_with_feedback(steps, moments)
     inputs = [
-        _constant(graph, f"{tensor.name}.int8", rounded.reshape(weights.shape)),
+        _constant(graph, f"{tensor.name}.int8", rounded.astype(np.int8).reshape(weights.shape)),
         _constant(graph, f"{tensor.name}.scale", scale.astype(np.float32)),
         _constant(graph, f"{tensor.name}.zero", np.zeros(len(scale), np.int8)),
     ]

@@ -9,10 +9,9 @@ import rich.console
 import rich.progress
 import typer
 
+from eyestream.cli.steps import LOG_LINE_S
 from eyestream.pipeline.job import Outcome
 from eyestream.pipeline.run import Progress, Summary
-
-_LOG_LINE_S = 30  # between lines of progress where there is no terminal, as in a cluster's log
 
 
 @contextlib.contextmanager
@@ -41,7 +40,7 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
                 return
             shown, rate = now, (progress.frames - first[1]) / max(now - first[0], 0.25)
             bar.update(task, description=progress.source.name, total=1, completed=progress.share, rate=rate)
-            if not console.is_terminal and now - logged > _LOG_LINE_S:
+            if not console.is_terminal and now - logged > LOG_LINE_S:
                 logged, left = now, bar.tasks[0].time_remaining
                 typer.echo(
                     f"{progress.source}: {progress.share:.0%}, {rate:,.0f} frames/s"

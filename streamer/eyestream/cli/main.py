@@ -1,20 +1,45 @@
 """The `eyestream` program."""
 
 import gc
+import importlib.metadata
 import logging
 import sys
 import warnings
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from eyestream import __version__
+from eyestream.cli.options import new_app
 from eyestream.cli.results import blinks, export, overlay, report
-from eyestream.cli.track import track
+from eyestream.cli.track import fit, track
 from eyestream.errors import EyestreamError, describe
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (track, blinks, report, overlay, export):
+
+@cache
+def _plugins() -> importlib.metadata.EntryPoints:
+    return importlib.metadata.entry_points(group="eyestream.commands")
+
+
+class _Commands(TyperGroup):
+    """The streamer's commands, and those that the other packages declare. They load only when called."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(dict.fromkeys([*super().list_commands(ctx), *(plugin.name for plugin in _plugins())]))
+
+    def get_command(self, ctx: Any, name: str) -> Any:
+        if name not in self.commands and name in _plugins().names:
+            if not isinstance(plugin := _plugins()[name].load(), typer.Typer):
+                function, plugin = plugin, new_app()
+                plugin.command(name)(function)
+            self.add_command(typer.main.get_command(plugin), name)
+        return super().get_command(ctx, name)
+
+
+app = new_app(cls=_Commands)
+for command in (track, fit, blinks, report, overlay, export):
     app.command()(command)
 
 
@@ -28,6 +53,7 @@ def _options(version: Annotated[bool, typer.Option("--version", help="Print the 
 def main() -> None:
     """Run a command. What the user can mend ends in one line and exit status 1."""
     logging.basicConfig(format="%(message)s")
+    logging.getLogger("eyestream_trainer").setLevel(logging.INFO)
     warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
     try:
         app(prog_name="eyestream")

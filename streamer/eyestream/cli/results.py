@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from eyestream.cli.options import Output, Overwrite
 from eyestream.errors import EyestreamError
 
 ResultPath = Annotated[Path, Argument(metavar="RESULT", help="A store that `track` wrote.")]
-Output = Annotated[Path, Option("--output", "-o", help="What to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that are already there.")]
 MovedVideo = Annotated[Path | None, Option(help="The video or its folder, if it has moved since tracking.")]
 
 

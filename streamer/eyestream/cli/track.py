@@ -1,33 +1,39 @@
-"""`eyestream track`."""
+"""The commands that make a result: track and fit."""
 
 import gc
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from eyestream.cli.options import (
+    Crop,
+    Device,
+    Inputs,
+    Models,
+    Overwrite,
+    RoleOptions,
+    Rotate,
+    Scale,
+    parse_crop,
+    parse_numbers,
+    parse_roles,
+)
 from eyestream.errors import EyestreamError
 
 FAILED, DAMAGED = 1, 3  # exit statuses
 
 
 def track(
-    inputs: Annotated[
-        list[Path],
-        Argument(metavar="INPUT...", help="Videos, folders of numbered images, recording folders, or trees of these."),
-    ],
+    inputs: Inputs,
     output: Annotated[
         Path | None, Option("--output", "-o", help="The store; for several recordings, a folder that mirrors them.")
     ] = None,
-    model: Annotated[
-        list[str] | None, Option(metavar="NAME|FILE", help="An ONNX model; twice for a pupil model and a lid model.")
-    ] = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or tensorrt.")] = "auto",
-    crop: Annotated[str | None, Option(metavar="X,Y,W,H", help="Look only here, in the stored frame's pixels.")] = None,
-    rotate: Annotated[
-        str, Option(help="auto, or the degrees clockwise that turn the eye upright: 0, 90, 180 or 270.")
-    ] = "auto",
+    model: Models = None,
+    device: Device = "auto",
+    crop: Crop = None,
+    rotate: Rotate = "auto",
     timestamps: Annotated[
         Path | None, Option(metavar="FILE", help="One time per frame: .npy or a text column.")
     ] = None,
@@ -36,7 +42,7 @@ def track(
     ] = None,
     start: Annotated[float | None, Option(metavar="S", help="Begin at this many seconds.")] = None,
     end: Annotated[float | None, Option(metavar="S", help="Stop at this many seconds.")] = None,
-    mm_per_pixel: Annotated[float | None, Option(help="A scale to record for the analyses and exports.")] = None,
+    mm_per_pixel: Scale = None,
     threads: Annotated[int | None, Option(help="How many cores to use; all by default.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace results that are already there.")] = False,
@@ -57,7 +63,7 @@ def track(
     options |= {"mm_per_pixel": mm_per_pixel, "threads": threads, "scheduler": scheduler, "overwrite": overwrite}
     with progress_bar() as on_progress:
         summary = track_many(
-            inputs, output, on_progress, model=model or DEFAULT_MODEL, crop=_parse_crop(crop), **options
+            inputs, output, on_progress, model=model or DEFAULT_MODEL, crop=parse_crop(crop), **options
         )
     if len(summary.outcomes) == 1 and summary.outcomes[0].error:
         raise EyestreamError(summary.outcomes[0].error)
@@ -66,8 +72,31 @@ def track(
     raise typer.Exit(FAILED if "failed" in states else DAMAGED if "damaged" in states else 0)
 
 
-def _parse_crop(text: str | None) -> tuple[int, ...] | None:
-    try:
-        return None if text is None else tuple(int(number) for number in text.split(","))
-    except ValueError:
-        raise EyestreamError(f"--crop takes four whole numbers, X,Y,W,H, not {text}") from None
+def fit(
+    keypoints: Annotated[
+        list[Path], Argument(metavar="KEYPOINTS...", help="DeepLabCut's .h5 or .csv; two for a pupil and a lid model.")
+    ],
+    fps: Annotated[float, Option(help="The video's frame rate.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="The store.")] = None,
+    role: RoleOptions = None,
+    frame_size: Annotated[
+        str | None, Option(metavar="W,H", help="The video's size, for the Pupil Labs export.")
+    ] = None,
+    mm_per_pixel: Scale = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn DeepLabCut's output into a result, with no video or model."""
+    import eyestream
+
+    output = output or Path(f"{keypoints[0].stem}.zarr")
+    size: Any = parse_numbers(frame_size, "--frame-size", "W,H")
+    options = {"naming": parse_roles(role), "frame_size": size, "mm_per_pixel": mm_per_pixel, "overwrite": overwrite}
+    result = eyestream.fit(keypoints, output, fps=fps, **options)
+    for part, names in result.attrs["keypoint_roles"].items():
+        typer.echo(f"{part}: {', '.join(names) or 'none'}")
+    counts = result.attrs["frame_counts"]["eye"]
+    typer.echo(
+        f"Wrote {output}: {sum(counts.values()):,} frames, {counts['tracked'] / sum(counts.values()):.1%} tracked"
+    )
+    for note in result.attrs["notes"]:
+        typer.echo(f"note: {note}")

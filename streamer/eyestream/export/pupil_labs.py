@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from eyestream.compiled import Array
+from eyestream.errors import EyestreamError
 from eyestream.export.arrow import append_rows
 from eyestream.export.request import Request
 from eyestream.outputs import writing
@@ -27,6 +28,8 @@ _FILES = (
 
 def write(request: Request) -> list[Path]:
     """Write the two tables and `offline_data` into a folder."""
+    if any(eye.attrs["frame_width"] is None for eye in request.eyes.values()):
+        raise EyestreamError("Pupil Labs' positions are shares of the frame: run `eyestream fit` with --frame-size W,H")
     blink_table = _blinks(request)
     paths = [request.output / name for name in _FILES]
     world = Path(request.result.attrs["source"]) / "world_timestamps.npy"

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
-from eyestream.inference.model import Model
+from eyestream.inference.model import Graph
 from eyestream.inference.onnxruntime_engine import OnnxRuntimeEngine
 from eyestream.inference.openvino_engine import OpenVinoEngine
 
@@ -28,7 +28,7 @@ class Engine(Protocol):
         """Return the model's outputs for (frame, height, width, channel) bytes, run `size` at a time."""
 
 
-def start_engine(model: Model, device: str, threads: int) -> Engine:
+def start_engine(model: Graph, device: str, threads: int) -> Engine:
     """Load `model` on `device`: auto, cpu, cuda, cuda:N, tensorrt or tensorrt:N.
 
     `auto` takes a GPU when the `gpu` extra is installed and works, and otherwise the CPU.

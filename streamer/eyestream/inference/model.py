@@ -4,41 +4,24 @@ import hashlib
 import json
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from eyestream.errors import EyestreamError
 from eyestream.inference.openvino_engine import read_graph
+from eyestream.inference.roles import Roles
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+OPSET = 18  # of the files that we write
 METADATA_KEY = "eyestream"
 FLOAT_HASH_KEY = "eyestream_float_sha256"
 BUNDLED_FOLDER = Path(__file__).parent.parent / "models"
 DEFAULT_MODEL = "compact"
-
-
-@dataclass(frozen=True)
-class Roles:
-    """A model's keypoints in the order of its output, and which of them trace what."""
-
-    keypoints: tuple[str, ...]
-    corners: tuple[str, ...] = ()  # the upright eye's left, then its right
-    upper: tuple[str, ...] = ()
-    lower: tuple[str, ...] = ()
-    pupil: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if len(set(self.keypoints)) != len(self.keypoints):
-            raise ValueError("two keypoints have the same name")
-        if unknown := set(self.corners + self.upper + self.lower + self.pupil) - set(self.keypoints):
-            raise ValueError(f"roles name keypoints that it does not have: {', '.join(sorted(unknown))}")
-        if len(self.corners) not in (0, 2) or len(self.pupil) in (1, 2):
-            raise ValueError("it needs two corners or none, and at least three pupil points or none")
-        if not (self.pupil or self.upper or self.lower):
-            raise ValueError("no keypoint is marked as pupil or lid")
+_OPTIONAL_OUTPUTS = {"sighting", "features"}
 
 
 @dataclass(frozen=True)
@@ -56,16 +39,21 @@ class Contract:
 
 
 @dataclass(frozen=True)
-class Model:
+class Graph:
+    """An ONNX file's bytes, and those of its int8 companion if it has one."""
+
+    content: bytes = field(repr=False)
+    int8_content: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Graph):
     """A model file that has been checked against its contract."""
 
     name: str
     sha256: str
     contract: Contract
-    # A model that also says whether an eye is upright was trained on any framing, so it can choose one.
-    upright_output: int | None
-    content: bytes = field(repr=False)
-    int8_content: bytes | None = field(repr=False)
+    outputs: tuple[str, ...]  # the names of the optional ones, which docs/models.md describes; "" for others
 
 
 def int8_path(float_path: Path) -> Path:
@@ -81,7 +69,7 @@ def load_model(name: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
             f"{name}: no such model file. Give an .onnx file, or '{DEFAULT_MODEL}' for the bundled model"
         )
     content = path.read_bytes()
-    graph, metadata = _parse(path, content)
+    graph, metadata = read_metadata(path, content)
     try:
         contract = _read_contract(metadata)
         _check_graph(graph, contract)
@@ -90,18 +78,20 @@ def load_model(name: str | os.PathLike[str] = DEFAULT_MODEL) -> Model:
         raise EyestreamError(f"{path}: not a usable eyestream model: {cause}. See docs/models.md") from error
 
     sha256 = hashlib.sha256(content).hexdigest()
-    upright = next((i for i, output in enumerate(graph.outputs) if "upright" in output.names), None)
-    if FLOAT_HASH_KEY in metadata:  # the int8 file itself was named
-        return Model(path.name, sha256, contract, upright, content, content)
-    return Model(path.name, sha256, contract, upright, content, _read_int8(int8_path(path), sha256))
+    outputs = tuple(next(iter(output.names & _OPTIONAL_OUTPUTS), "") for output in graph.outputs)
+    int8 = content if FLOAT_HASH_KEY in metadata else _read_int8(int8_path(path), sha256)  # it may be the one named
+    return Model(content, int8, name=path.name, sha256=sha256, contract=contract, outputs=outputs)
 
 
-def _parse(path: Path, content: bytes) -> tuple[Any, dict[str, str]]:
+def read_metadata(
+    path: Path, content: bytes, keys: Sequence[str] = (METADATA_KEY, FLOAT_HASH_KEY)
+) -> tuple[Any, dict[str, str]]:
+    """Parse the ONNX file at `path`, and return its graph and those of the metadata entries `keys` that it has."""
     try:
         graph = read_graph(content)
     except RuntimeError as error:
         raise EyestreamError(f"{path}: not an ONNX model, or a damaged one") from error
-    keys = [key for key in (METADATA_KEY, FLOAT_HASH_KEY) if graph.has_rt_info(["framework", key])]
+    keys = [key for key in keys if graph.has_rt_info(["framework", key])]
     return graph, {key: graph.get_rt_info(["framework", key]).astype(str) for key in keys}
 
 
@@ -109,7 +99,7 @@ def _read_int8(path: Path, float_sha256: str) -> bytes | None:
     if not path.is_file():
         return None
     content = path.read_bytes()
-    if _parse(path, content)[1].get(FLOAT_HASH_KEY) == float_sha256:
+    if read_metadata(path, content)[1].get(FLOAT_HASH_KEY) == float_sha256:
         return content
     logger.warning("%s was made from other weights, so it is not used", path)
     return None

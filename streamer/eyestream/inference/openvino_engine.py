@@ -24,13 +24,13 @@ def read_graph(content: bytes) -> Any:
     return _core.read_model(content)
 
 
-def compile_for_cpu(content: bytes, shape: Sequence[int], threads: int) -> Any:
-    """Compile for one input shape, so that up to `threads` callers each run on one core."""
+def compile_for_cpu(content: bytes, shape: Sequence[int], threads: int, streams: int) -> Any:
+    """Compile for one input shape, so that up to `streams` callers at once share `threads` cores."""
     graph = read_graph(content)
     graph.reshape(list(shape))
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # it would pick bfloat16 where the processor has it
-        "NUM_STREAMS": threads,
+        "NUM_STREAMS": streams,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,
     }
@@ -60,7 +60,7 @@ class OpenVinoEngine:
             if shape not in self._compiled:
                 if len(self._compiled) == _COMPILED_SHAPES:
                     del self._compiled[next(iter(self._compiled))]
-                self._compiled[shape] = compile_for_cpu(self._content, shape, self._threads), []
+                self._compiled[shape] = compile_for_cpu(self._content, shape, self._threads, self._threads), []
             compiled, idle = self._compiled[shape]
             request = idle.pop() if idle else compiled.create_infer_request()
         outputs = []

@@ -8,7 +8,7 @@ from eyestream.compiled import Array
 from eyestream.geometry.ellipse import fit_pupils
 from eyestream.geometry.eyelids import fit_lids, visible_shares
 from eyestream.geometry.pupil_edge import refine_pupils
-from eyestream.inference.model import Roles
+from eyestream.inference.roles import Roles
 from eyestream.results.layout import ELLIPSE, Status, blank_rows
 
 _LIDS_FOR_A_PUPIL, _LIDS_WITHOUT_A_PUPIL = 0.3, 0.5  # mean likelihoods; below them it is a lookalike
@@ -17,8 +17,7 @@ _LIDS_FOR_A_PUPIL, _LIDS_WITHOUT_A_PUPIL = 0.3, 0.5  # mean likelihoods; below t
 @cache
 def role_indices(roles: Roles) -> tuple[Array, ...]:
     """Return the indices of the pupil's, the upper lid's, the lower lid's and the corners' keypoints."""
-    groups = (roles.pupil, roles.upper, roles.lower, roles.corners)
-    return tuple(np.array([roles.keypoints.index(name) for name in group], np.int64) for group in groups)
+    return tuple(map(roles.indices, (roles.pupil, roles.upper, roles.lower, roles.corners)))
 
 
 def fit_keypoints(

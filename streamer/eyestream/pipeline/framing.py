@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from eyestream.compiled import Array
-from eyestream.inference.engine import Engine
+from eyestream.inference.engine import Engine, start_engine
 from eyestream.inference.model import Model
-from eyestream.pipeline.fitting import role_indices
+from eyestream.pipeline.measuring import Measurer
 from eyestream.video.view import Box, View, model_input, to_crop_pixels
 
 _SURE = 0.45  # a sighting's score from which it counts as an eye
@@ -36,7 +36,7 @@ class _Sightings:
 
 
 class Framer:
-    """Looks for the eye with a model that has an `upright` output."""
+    """Looks for the eye with a model that has a `sighting` output."""
 
     def __init__(self, model: Model, engine: Engine) -> None:
         self._model, self._engine = model, engine
@@ -116,19 +116,25 @@ class Framer:
             ]
         )
         outputs = self._engine.infer(inputs, self._engine.batch_size(inputs[0].size))
-        keypoints = outputs[0].reshape(len(frames), len(boxes), -1, 3)
+        seen = outputs[self._model.outputs.index("sighting")].reshape(len(frames), len(boxes), 3, 2)
+        ends, score, upright = seen[:, :, :2], seen[:, :, 2, 0], seen[:, :, 2, 1].clip(0.001, 0.999)
         for i, box in enumerate(boxes):
-            to_crop_pixels(keypoints[:, i], rotation, inputs.shape, (0, box.height, box.width))
-            keypoints[:, i, :, :2] += box[:2]
-        pupil, upper, lower, corners = role_indices(self._model.contract.roles)
-        upright = outputs[self._model.upright_output or 0].reshape(len(frames), len(boxes)).clip(0.001, 0.999)
-        ends = keypoints[:, :, corners, :2]
+            to_crop_pixels(ends[:, i], rotation, inputs.shape, (0, box.height, box.width))
+            ends[:, i] += box[:2]
         return _Sightings(
-            score=keypoints[:, :, pupil, 2].mean(2) * keypoints[:, :, [*upper, *lower], 2].mean(2),
+            score=score,
             centre=ends.mean(2),
             width=np.linalg.norm(ends[:, :, 1] - ends[:, :, 0], axis=2) + 1e-3,
             upright=np.log(upright / (1 - upright)),
         )
+
+
+def framer_for(measurer: Measurer) -> Framer | None:
+    """Return a framer if the measurer has one model that can choose its view. It runs on the CPU on any device."""
+    model, *others = measurer.models
+    if others or "sighting" not in model.outputs:
+        return None
+    return Framer(model, measurer.engines[0] if measurer.device == "cpu" else start_engine(model, "cpu", 1))
 
 
 def _windows(region: Box) -> list[Box]:

@@ -15,12 +15,12 @@ from eyestream.errors import EyestreamError
 from eyestream.inference.model import Model
 from eyestream.pipeline.chunks import SKIP, Chunk, Measured, cut_chunks
 from eyestream.pipeline.framing import Framer
-from eyestream.pipeline.measuring import join_roles
+from eyestream.pipeline.measuring import model_roles
 from eyestream.pipeline.planning import CameraPlan, describe_eyes, plan_camera
 from eyestream.pipeline.settings import Settings
 from eyestream.recordings.recording import Recording
 from eyestream.recordings.timeline import first_timestamp, read_timelines
-from eyestream.results.layout import Status, blank_rows
+from eyestream.results.layout import Status, blank_rows, count_statuses
 from eyestream.results.store import EyeGroup, Store
 from eyestream.results.writing import EyeWriter
 from eyestream.video.source import FrameSource
@@ -59,7 +59,7 @@ class Job:
         self.number, self.outcome = number, Outcome(recording.path, output)
         self.total = self.remaining = 0  # rows, over all eyes
         self._recording, self._setup = recording, setup
-        self._keypoints = join_roles(setup.models).keypoints
+        self._keypoints = model_roles(setup.models).keypoints
         self._store: Store | None = None
         self._writers: dict[str, EyeWriter] = {}
         self._work: list[tuple[FrameSource, Array, dict[str, View]]] = []
@@ -137,9 +137,7 @@ class Job:
             "eyestream_version": __version__,
             "model": [model.name for model in setup.models],
             "model_sha256": [model.sha256 for model in setup.models],
-            "keypoint_roles": {
-                role: list(names) for role, names in vars(join_roles(setup.models)).items() if role != "keypoints"
-            },
+            "keypoint_roles": model_roles(setup.models).parts,
             "settings": setup.settings.recorded(),
             # Lets a finished recording be skipped without reading it.
             "source_signature": xxhash.xxh3_128_hexdigest(
@@ -195,10 +193,7 @@ class Job:
         if self.remaining:
             return
         self.flush()
-        frames = {
-            eye: {status.name.lower(): int(np.count_nonzero(writer.status == status)) for status in Status}
-            for eye, writer in self._writers.items()
-        }
+        frames = {eye: count_statuses(writer.status) for eye, writer in self._writers.items()}
         notes = [
             f"{eye}: {count['undecodable']:,} frames could not be decoded; their rows are flagged"
             for eye, count in frames.items()

@@ -1,15 +1,19 @@
 """A batch of eye pictures through the models and the fits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby, islice
 
 import numpy as np
 
 from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.inference.engine import start_engine
-from eyestream.inference.model import Model, Roles
+from eyestream.inference.model import Model
+from eyestream.inference.roles import Roles
 from eyestream.pipeline.fitting import fit_keypoints
-from eyestream.video.view import Box, model_input, to_crop_pixels
+from eyestream.results.layout import Status, blank_rows
+from eyestream.video.view import Box, View, model_input, to_crop_pixels
 
 _BATCH_BYTES = 8 * 2**20  # of full-resolution pixels
 _LUMA = np.array([77, 150, 29], np.uint16)  # ITU-R BT.601, in 256ths
@@ -25,9 +29,13 @@ class Batch:
     inputs: list[Array]
 
 
-def join_roles(models: list[Model]) -> Roles:
+def model_roles(models: list[Model]) -> Roles:
     """Return the roles of the models' keypoints, one model after the other."""
-    roles = [model.contract.roles for model in models]
+    return join_roles([model.name for model in models], [model.contract.roles for model in models])
+
+
+def join_roles(sources: list[str], roles: list[Roles]) -> Roles:
+    """Put the keypoints of a pupil model and a lid model together."""
     if not roles or sum(bool(r.pupil) for r in roles) > 1 or sum(bool(r.upper or r.lower) for r in roles) > 1:
         raise EyestreamError("give one model, or two of which one finds only the pupil and the other only the lids")
     try:
@@ -38,7 +46,7 @@ def join_roles(models: list[Model]) -> Roles:
             )
         )
     except ValueError as error:
-        raise EyestreamError(f"{' and '.join(model.name for model in models)} cannot run together: {error}") from error
+        raise EyestreamError(f"{' and '.join(sources)} cannot run together: {error}") from error
 
 
 def to_grey(pictures: Array) -> Array:
@@ -50,7 +58,7 @@ class Measurer:
     """The models, loaded on a device. Several threads may use it at once."""
 
     def __init__(self, models: list[Model], device: str, threads: int) -> None:
-        self.models, self.roles = models, join_roles(models)
+        self.models, self.roles = models, model_roles(models)
         self.engines = [start_engine(model, device, threads) for model in models]
         self.colour = any(model.contract.channels == 3 for model in models)
         self.device = self.engines[0].device
@@ -75,6 +83,17 @@ class Measurer:
         box = Box(0, 0, 8, 8)
         batch = self.prepare(np.zeros((1, 8, 8, 3 if self.colour else 1), np.uint8), box, 0)
         self.fit(batch, np.zeros((1, len(self.roles.keypoints), 3), np.float32))
+
+    def measure(self, frames: Sequence[Array], view: View) -> Array:
+        """Return the records of (height, width, channel) frames that are in memory, grey or RGB, of any sizes."""
+        records = [blank_rows(0, self.roles.keypoints, Status.NOT_PROCESSED)]
+        for (height, width, channels), alike in groupby(frames, lambda frame: frame.shape):
+            box = view.box(width, height)
+            while cut := [box.cut(frame) for frame in islice(alike, self.batch_size(box))]:
+                crops = np.repeat(cut, 3 // channels, 3) if self.colour else to_grey(np.array(cut))
+                batch = self.prepare(crops, box, view.rotation)
+                records.append(self.fit(batch, self.infer(batch, alone=len(frames) == 1)))
+        return np.concatenate(records, dtype=records[0].dtype)
 
     def prepare(self, crops: Array, box: Box, rotation: int, studio_range: bool = False) -> Batch:
         """Turn and resize crops for each model."""

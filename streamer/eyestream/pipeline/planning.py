@@ -8,6 +8,7 @@ from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.pipeline.framing import Framer
 from eyestream.pipeline.settings import Settings
+from eyestream.recordings.sampling import sample_pictures
 from eyestream.recordings.timeline import Timeline, rows_between
 from eyestream.results.store import EyeGroup
 from eyestream.video.source import FrameSource
@@ -46,9 +47,9 @@ def describe_eyes(
 ) -> dict[str, EyeGroup]:
     """Find the view of each eye in camera `number`, and return its group as it is before tracking."""
     timeline = plan.timeline
-    frames = _sample_frames(timeline)
+    frames = framing_sample(timeline)
     height, width = frames[0].shape[:2]
-    views = _choose_views(timeline, frames, settings, framer)
+    views = choose_views(timeline, frames, settings, framer)
     clock = _clock(plan, start)
     return {
         name: EyeGroup(
@@ -86,29 +87,17 @@ def _clock(plan: CameraPlan, start: float) -> dict[str, Array]:
     }
 
 
-def _sample_frames(timeline: Timeline) -> list[Array]:
+def framing_sample(timeline: Timeline) -> list[Array]:
     """Decode a few frames from all over the recording, so that a trial run is framed as the full one will be."""
     sources = [reel.source for reel in timeline.reels if reel.source]
     total = sum(source.count for source in sources)
     wanted = min(max(total // _FRAMES_PER_SAMPLE, _FEWEST_SAMPLES), _MOST_SAMPLES)
     frames: list[Array] = []
-    thinning, taken = 1, 0
-    for source in sources:
-        count, entries = -(-wanted * source.count // total), source.entry_points
-        spread = np.unique(((np.arange(count) + 0.5) * source.count / count).astype(int))
-        # Frames far from a keyframe cost many decodes, so take the ones just after it.
-        for entry, sharing in zip(
-            *np.unique(np.searchsorted(entries, spread, "right") - 1, return_counts=True), strict=True
-        ):
-            first = int(entries[entry])
-            for picture in source.span(first, min(first + (sharing - 1) * _SAMPLE_STRIDE + 1, source.count)).decode(
-                colour=False
-            ):
-                if (picture.number - first) % _SAMPLE_STRIDE == 0:
-                    frames += [picture.pixels.copy()] if taken % thinning == 0 else []
-                    taken += 1
-                if len(frames) > 2 and len(frames) * picture.pixels.size > _SAMPLE_BYTES:
-                    frames, thinning = frames[::2], 2 * thinning
+    thinning = 1
+    for taken, (_, picture) in enumerate(sample_pictures(timeline, wanted, _SAMPLE_STRIDE, colour=False)):
+        frames += [picture.pixels.copy()] if taken % thinning == 0 else []
+        if len(frames) > 2 and len(frames) * picture.pixels.size > _SAMPLE_BYTES:
+            frames, thinning = frames[::2], 2 * thinning
     if not frames:  # the sample hit only damage: take the first frame that is whole
         whole = (picture for source in sources for picture in source.span(0, source.count).decode(colour=False))
         if (found := next(whole, None)) is None:
@@ -117,9 +106,8 @@ def _sample_frames(timeline: Timeline) -> list[Array]:
     return frames
 
 
-def _choose_views(
-    timeline: Timeline, frames: list[Array], settings: Settings, framer: Framer | None
-) -> dict[str, View]:
+def choose_views(timeline: Timeline, frames: list[Array], settings: Settings, framer: Framer | None) -> dict[str, View]:
+    """Return the view of each eye that a camera shows, by the eye's name."""
     path, eyes = timeline.reels[0].path, timeline.camera.eyes
     height, width = min(frame.shape[0] for frame in frames), min(frame.shape[1] for frame in frames)
     regions = {

@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numba
-
 from eyestream.errors import EyestreamError, describe
-from eyestream.inference.engine import start_engine
 from eyestream.inference.model import Model, load_model
 from eyestream.pipeline.chunks import RECORDING_ERRORS, Chunk, ChunkEnd, Measured
 from eyestream.pipeline.cluster import ClusterWorkers
-from eyestream.pipeline.framing import Framer
+from eyestream.pipeline.framing import Framer, framer_for
 from eyestream.pipeline.job import Job, Outcome, Setup
 from eyestream.pipeline.measuring import Measurer
 from eyestream.pipeline.settings import Settings
@@ -76,14 +73,9 @@ def run(
 
 def _start_workers(models: list[Model], settings: Settings) -> tuple[Workers, Framer | None]:
     # One more than the cores that this process may use, so that none idles while a thread waits for the GIL.
-    threads = settings.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS + 1  # type: ignore[attr-defined]
+    threads = settings.threads or settings.cores + 1
     measurer = Measurer(models, "cpu" if settings.scheduler else settings.device, threads)
-    framer = None
-    if len(models) == 1 and models[0].upright_output is not None:
-        # Always on the CPU, so that the view does not depend on the device.
-        framer = Framer(
-            models[0], measurer.engines[0] if measurer.device == "cpu" else start_engine(models[0], "cpu", 1)
-        )
+    framer = framer_for(measurer)
     if settings.scheduler:
         return ClusterWorkers(settings.scheduler, settings.model_names, models, settings.device), framer
     return LocalWorkers(measurer, threads), framer

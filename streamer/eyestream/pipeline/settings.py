@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numba
+
 from eyestream.errors import EyestreamError
 from eyestream.inference.model import DEFAULT_MODEL
 from eyestream.video.view import ROTATIONS
@@ -61,7 +63,7 @@ class Settings:
         if str(self.rotate) not in ("auto", *map(str, ROTATIONS)):
             raise EyestreamError(f"--rotate must be auto, 0, 90, 180 or 270, not {self.rotate}")
         if self.crop is not None and (len(self.crop) != 4 or any(value != int(value) for value in self.crop)):
-            raise EyestreamError(f"--crop takes four whole numbers, X,Y,W,H, not {self.crop}")
+            raise EyestreamError(f"--crop takes 4 whole numbers, X,Y,W,H, not {self.crop}")
         if self.timestamps and self.fps:
             raise EyestreamError("give --timestamps or --fps, not both")
         if self.start is not None and self.end is not None and not self.start < self.end:
@@ -71,6 +73,11 @@ class Settings:
     def model_names(self) -> tuple[str, ...]:
         """The models, however they were given."""
         return tuple(map(str, [self.model] if isinstance(self.model, str | os.PathLike) else self.model))
+
+    @property
+    def cores(self) -> int:
+        """How many cores to use."""
+        return int(self.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS)  # type: ignore[attr-defined]
 
     @property
     def rotation(self) -> int | None:

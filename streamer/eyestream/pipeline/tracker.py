@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.inference.model import DEFAULT_MODEL, load_model
-from eyestream.pipeline.measuring import Measurer, to_grey
+from eyestream.pipeline.measuring import Measurer
 from eyestream.pipeline.settings import PathLike, Settings
-from eyestream.results.layout import Status, blank_rows
 from eyestream.results.reading import as_dataset
 from eyestream.video.source import narrow
-from eyestream.video.view import Box
+from eyestream.video.view import Box, View
 
 
 class Tracker:
@@ -48,14 +47,8 @@ class Tracker:
             raise EyestreamError(
                 f"the crop {tuple(box)} does not lie inside the {stack.shape[2]}x{stack.shape[1]} frame"
             )
-        records, size = blank_rows(len(stack), measurer.roles.keypoints, Status.NOT_PROCESSED), measurer.batch_size(box)
-        for first in range(0, len(stack), size):
-            crops = np.array(
-                [box.cut(frame if frame.dtype == np.uint8 else narrow(frame)) for frame in stack[first : first + size]]
-            )
-            crops = np.repeat(crops, 3 // crops.shape[3], 3) if measurer.colour else to_grey(crops)
-            batch = measurer.prepare(crops, box, self._rotation)
-            records[first : first + size] = measurer.fit(batch, measurer.infer(batch, alone=len(stack) == 1))
+        narrowed = stack if stack.dtype == np.uint8 else map(narrow, stack)
+        records = measurer.measure(list(narrowed), View(box, self._rotation))
         return as_dataset(records, measurer.roles.keypoints)
 
 

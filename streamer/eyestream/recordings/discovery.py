@@ -19,7 +19,7 @@ from eyestream.video.packets import open_container
 logger = logging.getLogger(__name__)
 
 OVERLAY_TAG = "eyestream overlay"  # the comment in the metadata of videos that we draw
-_VIDEO = re.compile(
+VIDEO_NAME = re.compile(
     r"[^.].*\.(3gp|asf|avi|flv|h26[45]|hevc|m2ts|m4v|mj2|mjpe?g|mkv|mov|mp4|mpe?g|mts|mxf|nut|ogv|ts|webm|wmv|y4m)(\.writing)?",
     re.IGNORECASE,
 )
@@ -56,7 +56,7 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Recording]:
         if any(part.timestamps for camera in recording.cameras for part in camera.parts):
             return  # all else in a device's folder is scene video and exports
         names = [name for name in names if not re.match(r"eye[01][._]", name, re.IGNORECASE)]
-    for name in natsorted(filter(_VIDEO.fullmatch, names)):
+    for name in natsorted(filter(VIDEO_NAME.fullmatch, names)):
         if _SCENE.fullmatch(name) or _is_overlay(folder / name):
             logger.info("Passing over %s: a scene video or an overlay", folder / name)
         elif recording:
@@ -82,7 +82,7 @@ def _file_of_device(path: Path) -> Recording | None:
     """Return one file of a device's recording, with the eye names and timestamps that belong to it."""
     if not _recognise(path.parent, [path.name]):
         return None
-    names = [other.name for other in path.parent.iterdir() if other == path or not _VIDEO.fullmatch(other.name)]
+    names = [other.name for other in path.parent.iterdir() if other == path or not VIDEO_NAME.fullmatch(other.name)]
     recording = _recognise(path.parent, names)
     return replace(recording, path=path) if recording and recording.cameras[0].parts[0].timestamps else None
 

@@ -14,6 +14,7 @@ from eyestream.video.packets import shared_reader
 from eyestream.video.source import FrameSource
 from eyestream.video.view import model_input
 
+NO_VIDEO = "This result was fitted from a table of keypoints, so it has no video"
 _SPAN_FRAMES = 2048
 
 
@@ -49,6 +50,8 @@ class Footage:
         shared_reader.close()
 
     def _source(self, eye: xr.Dataset, part: int) -> FrameSource:
+        if not eye.attrs["files"]:
+            raise EyestreamError(NO_VIDEO)
         original = Path(eye.attrs["files"][part])
         for path in [*(place / original.name for place in self._places), *self._places, original]:
             if path.is_file() or (path.is_dir() and path.name == original.name and not original.suffix):

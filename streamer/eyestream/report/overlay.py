@@ -16,7 +16,7 @@ from eyestream.errors import EyestreamError
 from eyestream.outputs import writing
 from eyestream.recordings.discovery import OVERLAY_TAG
 from eyestream.recordings.timeline import rows_between
-from eyestream.report.footage import Footage
+from eyestream.report.footage import NO_VIDEO, Footage
 from eyestream.results.curves import lid_curves, pupil_outlines
 from eyestream.results.layout import ROWS_PER_CHUNK
 from eyestream.video.encoding import write_video
@@ -45,6 +45,8 @@ def write_overlay(
         raise EyestreamError(f"{output}: name the overlay .mp4, .mkv or .mov")
     if any(output.resolve() == Path(file).resolve() for eye in eyes for file in [*eye.attrs["files"], video or ""]):
         raise EyestreamError(f"{output}: that is the recording itself; choose another -o")
+    if not eyes[0].attrs["files"]:
+        raise EyestreamError(NO_VIDEO)
     rows, footage = _rows_between(eyes[0], start, end), Footage([Path(video)] if video else [])
     cameras = [list(group) for _, group in groupby(eyes, lambda eye: eye.attrs["camera"])]
     panels = [_panel(camera, _matching_rows(eyes[0], camera[0], rows), footage) for camera in cameras]

@@ -61,7 +61,10 @@ def choose_stills(eye: xr.Dataset, footage: Footage, count: int) -> tuple[list[S
 
 
 def _still(fit: xr.Dataset, frame: Array | None, confidence: float) -> Still:
+    drawn = [*lid_curves(fit, _POINTS).values, pupil_outlines(fit, _POINTS)]
     size = (fit.attrs["frame_width"], fit.attrs["frame_height"]) if frame is None else frame.shape[::-1]
+    if None in size:  # fitted from a table
+        size = tuple(int(1.2 * reach) for reach in np.nan_to_num(np.concatenate(drawn)).clip(1, 1e5).max(0))
     box, jpeg = View.recorded(fit.attrs).box(*size), None
     if frame is not None:
         shrink = min(_SIDE / max(box[2:]), 1)
@@ -71,9 +74,7 @@ def _still(fit: xr.Dataset, frame: Array | None, confidence: float) -> Still:
             interpolation=cv2.INTER_AREA,
         )
         jpeg = base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 65])[1].tobytes()).decode()
-    curves = zip(
-        ("upper", "lower", "pupil"), [*lid_curves(fit, _POINTS).values, pupil_outlines(fit, _POINTS)], strict=True
-    )
+    curves = zip(("upper", "lower", "pupil"), drawn, strict=True)
     lines = {
         name: " ".join(f"{value:.1f}" for value in curve.ravel()) for name, curve in curves if np.isfinite(curve).all()
     }

@@ -95,3 +95,8 @@ def blank_rows(count: int, keypoints: tuple[str, ...], status: Status) -> Array:
     rows = _blank_row(keypoints).repeat(count)
     rows["status"] = status
     return rows
+
+
+def count_statuses(statuses: Array) -> dict[str, int]:
+    """Return how many rows have each status."""
+    return {status.name.lower(): int(np.count_nonzero(statuses == status)) for status in Status}

@@ -8,8 +8,8 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from eyestream_selection.layout import PUPIL_DIRECTIONS
 from eyestream_trainer.compact.examples import SIZE, Examples
-from eyestream_trainer.compact.layout import PUPIL_DIRECTIONS
 from eyestream_trainer.compact.network import INPUT_SIZE
 from eyestream_trainer.rendering.anatomy import Floats
 
@@ -26,6 +26,10 @@ class Batch:
     lids: Tensor  # (batch, lid, point, 2)
     pupil: Tensor  # (batch, point, 2)
     pupil_visible: Tensor  # (batch,)
+
+    def to(self, device: torch.device) -> "Batch":
+        """Return it on `device`."""
+        return Batch(**{name: tensor.to(device) for name, tensor in vars(self).items()})
 
 
 def random_views(rng: Generator, reach: Floats, turned: bool = False) -> Floats:
@@ -60,9 +64,8 @@ def warp_points(points: Floats, views: Floats) -> Floats:
     return flat.reshape(points.shape)
 
 
-def augment(examples: Examples, reach: Floats, rng: Generator) -> Batch:
-    """Draw one view of each example, with its own tone curve, lighting and sensor noise."""
-    views = random_views(rng, reach, turned=True)
+def augment(examples: Examples, views: Floats, rng: Generator) -> Batch:
+    """Return each example in its view, with its own tone curve, lighting and sensor noise."""
     linear = views[:, :, :2]
     downward = np.einsum("bij,jb->bi", linear, [-np.sin(examples["tilt"]), np.cos(examples["tilt"])])
     pupil = warp_points(examples["pupil_centre"], views)[:, None] + PUPIL_DIRECTIONS @ _unrotated(

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from eyestream_trainer.compact.layout import LID_POINTS
+from eyestream_selection.layout import LID_POINTS
 from eyestream_trainer.rendering.anatomy import random_eye, rotation
 from eyestream_trainer.rendering.pictures import render_eye, render_no_eye
 
@@ -34,7 +35,8 @@ Examples = NDArray[Any]
 # MEYE subjects that are never trained on: a human, three dark-pupil mice and a bright-pupil mouse.
 VALIDATION_SUBJECTS = (51, 9, 26, 35, 16)
 _MEYE_WEIGHTS = {"human": 1, "mouse": 2, "mouse-bright-pupil": 4}  # mice are fewer, and harder to render
-_NO_EYE_SHARE, _RODENT_SHARE = 0.05, 0.24
+_NO_EYE_SHARE, RODENT_SHARE = 0.07, 0.27
+_UNSEEN_PUPIL_SHARE = 0.12  # of rodents: without infrared, or far away, their eye is one dark bead
 
 
 def unlabelled(count: int) -> Examples:
@@ -45,7 +47,7 @@ def unlabelled(count: int) -> Examples:
     return examples
 
 
-def render_examples(seeds: range) -> Examples:
+def render_examples(seeds: range, rodent_share: float = RODENT_SHARE) -> Examples:
     """Render one example for each seed."""
     examples = unlabelled(len(seeds))
     for example, seed in zip(examples, seeds, strict=True):
@@ -53,11 +55,13 @@ def render_examples(seeds: range) -> Examples:
         if rng.random() < _NO_EYE_SHARE:
             example["picture"], example["pupil_visible"] = render_no_eye(SIZE, rng), 0
             continue
-        eye = random_eye(rng, rodent=rng.random() < _RODENT_SHARE)
+        eye = random_eye(rng, rodent=rng.random() < rodent_share)
+        if unseen := eye.rodent and rng.random() < _UNSEEN_PUPIL_SHARE:
+            eye = replace(eye, pupil_radius=2.0)
         example["picture"], example["has_eye"] = render_eye(eye, SIZE, seed, hostile=True), True
         example["tilt"], example["lids"] = eye.tilt, eye.lid_points(SIZE, LID_POINTS)
         example["pupil_centre"], example["pupil_shape"] = eye.pupil(SIZE)
-        example["pupil_visible"] = eye.pupil_between_lids()
+        example["pupil_visible"] = 0 if unseen else eye.pupil_between_lids()
     return examples
 
 

@@ -1,35 +1,37 @@
-"""Write a compact network as a model file."""
+"""The compact network as a model file, and back."""
 
 import copy
-from pathlib import Path
 
 import onnx
 import torch
+from onnx import numpy_helper
 
-from eyestream.inference.model import METADATA_KEY, Contract, Roles
+from eyestream.errors import EyestreamError
+from eyestream.inference.model import Contract, Model
+from eyestream.inference.roles import Roles
+from eyestream_selection.exporting import export_graph
 from eyestream_trainer.compact.network import INPUT_SIZE, CompactNetwork
+from eyestream_trainer.model_files import with_contract
 
 
-def write_model(network: CompactNetwork, roles: Roles, path: Path) -> None:
-    """Write `network` to `path` as float ONNX, with its weights under their PyTorch names."""
-    folded = copy.deepcopy(network).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+def as_onnx(network: CompactNetwork, roles: Roles, refine_pupil: bool = True) -> onnx.ModelProto:
+    """Return `network` as a float model, with its weights under their PyTorch names."""
+    folded = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     folded.fold_batch_norm()
-    program = torch.onnx.export(
-        folded,
-        (torch.zeros(2, INPUT_SIZE, INPUT_SIZE, 1, dtype=torch.uint8),),
-        input_names=["frames"],
-        output_names=["keypoints", "upright"],
-        dynamic_shapes=({0: "batch"},),
-        opset_version=18,
-        optimize=False,  # it would fold and rename weights; the engines optimise for themselves
-        verbose=False,
-    )
-    assert program is not None
-    model = program.model_proto
-    graph = model.graph
-    # The exporter records stack traces, and with them the paths of the machine that it ran on.
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer, *graph.value_info):
-        part.ClearField("metadata_props")
-    contract = Contract(roles, channels=1, input_size=(INPUT_SIZE, INPUT_SIZE), refine_pupil=True)
-    onnx.helper.set_model_props(model, {METADATA_KEY: contract.to_json()})
-    onnx.save(model, path)
+    example = torch.zeros(2, INPUT_SIZE, INPUT_SIZE, 1, dtype=torch.uint8)
+    model = export_graph(folded, example, ["keypoints", "sighting", "features"], {0: "batch"})
+    return with_contract(model, Contract(roles, 1, (INPUT_SIZE, INPUT_SIZE), refine_pupil))
+
+
+def read_network(model: Model) -> CompactNetwork:
+    """Return the network that `as_onnx` wrote."""
+    weights = {
+        t.name: torch.tensor(numpy_helper.to_array(t)) for t in onnx.load_from_string(model.content).graph.initializer
+    }
+    try:
+        return CompactNetwork.of(weights)
+    except (KeyError, RuntimeError) as error:
+        raise EyestreamError(
+            f"{model.name}: not the float file of a compact network, so it cannot be trained on. "
+            "`eyestream distill` makes one from any model"
+        ) from error

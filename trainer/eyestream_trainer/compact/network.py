@@ -1,6 +1,6 @@
 """The compact keypoint network: a small U-Net whose attention maps pool features for a linear read-out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -8,9 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from eyestream_selection.layout import NAMES, PUPIL, PUPIL_SLICE
+
 INPUT_SIZE = 96
 STRIDE = 8
 GRID = INPUT_SIZE // STRIDE
+# Each corner has an attention map, every three lid points share one, and so does the whole pupil.
+MAPS = [0, 1, *(2 + point // 3 for point in range(30)), *[12] * len(PUPIL)]
 _OFFSET_SCALE = 16.0  # pixels per unit of read-out, so that a fresh network starts at a useful scale
 _UPRIGHT_SCALE = 3.0  # likewise, for the keypoints' mean vote
 _FLAT_VARIANCE = 4.0  # grey levels squared; keeps standardising from blowing a black frame's noise up
@@ -24,6 +28,10 @@ class Prediction:
     likelihood_logits: Tensor  # (batch, keypoint)
     map_logits: Tensor  # (batch, map, GRID * GRID)
     upright_logit: Tensor  # (batch,)
+    features: Tensor  # (batch, 864), the coarsest layer
+
+    def __getitem__(self, rows: slice) -> "Prediction":
+        return Prediction(*(tensor[rows] for tensor in vars(self).values()))
 
 
 def cell_centres() -> Tensor:
@@ -49,17 +57,22 @@ class CompactNetwork(nn.Module):
     of the features under the map. Neighbouring keypoints share a map, which keeps decoding cheap and
     stops the points of one pupil from settling on different blobs.
 
+    It always finds the bundled model's 48 keypoints. Another set on the pupil and lids is a fixed mixture of those.
+
     Parameters
     ----------
-    maps
-        For each keypoint, the index of its attention map.
+    mixing
+        (output, 48 + extra): each output keypoint's share of every found one. Each extra one has its own map.
     """
 
     maps: Tensor
     cells: Tensor
+    mixing: Tensor | None
 
-    def __init__(self, maps: Sequence[int]) -> None:
+    def __init__(self, mixing: Tensor | None = None) -> None:
         super().__init__()
+        extra = 0 if mixing is None else mixing.shape[1] - len(NAMES)
+        maps = [*MAPS, *range(max(MAPS) + 1, max(MAPS) + 1 + extra)]
         fine, middle, coarse = 32, 64, 96
         self.down8 = nn.Sequential(_Layer(1, 16, 4, 4), _Layer(16, fine, stride=2), _Layer(fine, fine))
         self.down16 = nn.Sequential(_Layer(fine, middle, stride=2), _Layer(middle, middle))
@@ -74,6 +87,22 @@ class CompactNetwork(nn.Module):
         self.spread_weight = nn.Parameter(torch.zeros(len(maps)))
         self.register_buffer("maps", torch.tensor(maps), persistent=False)
         self.register_buffer("cells", cell_centres(), persistent=False)
+        self.register_buffer("mixing", mixing)
+
+    @classmethod
+    def of(cls, weights: Mapping[str, Tensor]) -> "CompactNetwork":
+        """Return the network that has these weights, with its batch norms folded."""
+        network = cls(weights["mixing"].clone() if "mixing" in weights else None)
+        network.fold_batch_norm()
+        network.load_state_dict({name: weights[name] for name in network.state_dict()})
+        return network.requires_grad_(True).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def with_outputs(self, mixing: Tensor) -> "CompactNetwork":
+        """Return a copy that gives other keypoints. Its extra ones know nothing yet."""
+        weights, blank = dict(self.state_dict()), CompactNetwork(mixing).state_dict()
+        for name in ("attention.weight", "readout", "context.weight", "context.bias", "spread_weight"):
+            weights[name] = torch.cat([weights[name], torch.zeros_like(blank[name][len(weights[name]) :])])
+        return CompactNetwork.of(weights | {"mixing": mixing})
 
     def predict(self, frames: Tensor) -> Prediction:
         """Run on (batch, 1, 96, 96) float grey levels, 0 to 255."""
@@ -99,14 +128,21 @@ class CompactNetwork(nn.Module):
             points=centres[:, self.maps] + _OFFSET_SCALE * read[..., :2],
             likelihood_logits=read[..., 2] + self.spread_weight * spread,
             map_logits=map_logits,
-            upright_logit=_UPRIGHT_SCALE * read[..., 3].mean(1),
+            upright_logit=_UPRIGHT_SCALE * read[:, : len(NAMES), 3].mean(1),
+            features=stride32.flatten(1),
         )
 
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """Follow the model file's contract: uint8 (batch, 96, 96, 1) to `keypoints` and `upright`."""
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Follow the model file's contract: uint8 (batch, 96, 96, 1) to `keypoints`, `sighting` and `features`."""
         found = self.predict(frames.reshape(-1, 1, INPUT_SIZE, INPUT_SIZE).float())
-        keypoints = torch.cat([found.points, found.likelihood_logits.sigmoid()[..., None]], 2)
-        return keypoints, found.upright_logit.sigmoid()
+        points, likelihood = found.points, found.likelihood_logits.sigmoid()[..., None]
+        # Little else resembles an open eye with a pupil.
+        score = likelihood[:, PUPIL_SLICE].mean(1) * likelihood[:, 2 : PUPIL_SLICE.start].mean(1)
+        verdict = torch.cat([score, found.upright_logit.sigmoid()[:, None]], 1)
+        sighting = torch.cat([points[:, :2], verdict[:, None]], 1)
+        if self.mixing is not None:
+            points, likelihood = self.mixing @ points, functional.normalize(self.mixing.square(), 1) @ likelihood
+        return torch.cat([points, likelihood], 2), sighting, found.features
 
     def fold_batch_norm(self) -> None:
         """Merge each batch norm into its convolution, so the exported weights are the whole model."""

@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Annotated
@@ -12,11 +13,19 @@ import torch
 import typer
 
 from eyestream.inference.model import BUNDLED_FOLDER, DEFAULT_MODEL
-from eyestream_trainer.compact.examples import EXAMPLE, Examples, read_headsets, read_meye, render_examples
-from eyestream_trainer.compact.export import write_model
-from eyestream_trainer.compact.layout import ROLES
+from eyestream_selection.layout import ROLES
+from eyestream_trainer.compact.examples import (
+    EXAMPLE,
+    RODENT_SHARE,
+    Examples,
+    read_headsets,
+    read_meye,
+    render_examples,
+)
+from eyestream_trainer.compact.export import as_onnx
 from eyestream_trainer.compact.training import Recipe, draw_batch, train
-from eyestream_trainer.quantization import write_int8
+from eyestream_trainer.model_files import save_model
+from eyestream_trainer.quantization import to_int8
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +42,8 @@ def rebuild(
     work: Annotated[
         Path, typer.Option(help="Holds the rendered pictures and the checkpoint; a run resumes from it.")
     ] = Path("build/model"),
-    pictures: Annotated[int, typer.Option(help="How many eyes to render.")] = 160_000,
+    pictures: Annotated[int, typer.Option(help="How many eyes to render.")] = 120_000,
+    rodents: Annotated[float, typer.Option(help="Their share of the rendered eyes.")] = RODENT_SHARE,
     steps: int = Recipe.steps,
     threads: Annotated[int, typer.Option(help="Cores for training; rendering uses all.")] = 1,
 ) -> None:
@@ -41,25 +51,26 @@ def rebuild(
     torch.set_num_threads(threads)
     cv2.setNumThreads(1)
     work.mkdir(parents=True, exist_ok=True)
-    rendered = _render(pictures, work / f"rendered-{pictures}.npy")
+    rendered = _render(pictures, rodents, work / f"rendered-{pictures}-{rodents}.npy")
     if data:
         real, recipe = np.concatenate([read_meye(data / "meye"), read_headsets(data)]), Recipe(steps)
     else:
         real, recipe = rendered[:1], Recipe(steps, real_per_batch=0, self_label_at=())
-    write_model(train(rendered, real, recipe, work / f"checkpoint-{steps}.pt"), ROLES, output)
+    content = as_onnx(train(rendered, real, recipe, work / f"checkpoint-{steps}.pt"), ROLES).SerializeToString()
 
     rng = np.random.default_rng(recipe.seed)
     frames = torch.cat([draw_batch(rendered, real, recipe, rng).frames for _ in range(_CALIBRATION_BATCHES)])
-    logger.info("wrote %s and %s", output, write_int8(output, frames.permute(0, 2, 3, 1).byte().numpy()))
+    save_model(output, content, to_int8(content, list(frames.permute(0, 2, 3, 1).byte().numpy())))
+    logger.info("wrote %s and its int8 file", output)
 
 
-def _render(count: int, path: Path) -> Examples:
+def _render(count: int, rodents: float, path: Path) -> Examples:
     if not path.exists():
         logger.info("rendering %d eyes", count)
         examples = np.empty(count, EXAMPLE)
         tasks = [range(count)[first : first + _PICTURES_PER_TASK] for first in range(0, count, _PICTURES_PER_TASK)]
         with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-            for seeds, rendered in zip(tasks, pool.map(render_examples, tasks), strict=True):
+            for seeds, rendered in zip(tasks, pool.map(render_examples, tasks, repeat(rodents)), strict=True):
                 examples[seeds.start : seeds.stop] = rendered
         np.save(path.with_suffix(".partial.npy"), examples)
         path.with_suffix(".partial.npy").replace(path)
@@ -69,5 +80,5 @@ def _render(count: int, path: Path) -> Examples:
 if __name__ == "__main__":
     logging.basicConfig(format="%(message)s")
     for name in (__name__, "eyestream_trainer"):
-        logging.getLogger(name).setLevel(logging.INFO)
+        logging.getLogger(name).setLevel(logging.DEBUG)
     typer.run(rebuild)

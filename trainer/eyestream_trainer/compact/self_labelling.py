@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from eyestream_selection.layout import LID_INDICES
 from eyestream_trainer.compact.augmentation import random_views, warp_pictures, warp_points
 from eyestream_trainer.compact.examples import Examples
-from eyestream_trainer.compact.layout import LID_INDICES
 from eyestream_trainer.compact.network import CompactNetwork
 from eyestream_trainer.rendering.anatomy import Floats
 

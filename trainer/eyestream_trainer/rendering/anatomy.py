@@ -35,6 +35,7 @@ class Eye:
     tilt: float = 0.0  # radians
     lower_arch: Arch = (0.3, 0.0, 0.1)
     opening_arch: Arch = (0.85, 0.1, 0.2)  # the gap between the lids when wide open
+    margins: tuple[float, float] = (0.02, 0.05)  # the visible thickness of the open upper and lower lid's edge
     closure: float = 0.0  # 0 wide open, 1 shut
     lower_share: float = 0.1  # of the closing, done by the lower lid
     gaze: tuple[float, float] = (0.0, -0.1)  # the iris's centre
@@ -52,6 +53,11 @@ class Eye:
         lower = lower - gap * self.closure * self.lower_share
         return lower - gap * (1 - self.closure), lower
 
+    def margin_widths(self, u: Floats) -> tuple[Floats, Floats]:
+        """Return how much shows of each lid's edge, between the eyeball and the lashes or fur."""
+        share = (1 - u.clip(-1, 1) ** 4) * (1 - self.closure)
+        return self.margins[0] * share, self.margins[1] * share
+
     def disc_shape(self) -> Floats:
         """Return the matrix that foreshortens a circle on the eyeball."""
         return rotation(self.slant) @ np.diag([self.foreshortening, 1]) @ rotation(-self.slant)
@@ -61,9 +67,13 @@ class Eye:
         return (self.half_width * points @ rotation(self.tilt).T + self.centre) * size - 0.5
 
     def lid_points(self, size: int, count: int) -> Floats:
-        """Return (lid, count, 2) pixels, evenly spaced along the axis from corner to corner."""
+        """Return (lid, count, 2) pixels, evenly spaced along the axis from corner to corner.
+
+        They follow what a labeller would: the upper lash line, and the middle of the lower lid's margin.
+        """
         u = np.linspace(-1, 1, count)
-        return self.to_pixels(np.array([np.column_stack([u, v]) for v in self.lids(u)]), size)
+        (upper, lower), (above, below) = self.lids(u), self.margin_widths(u)
+        return self.to_pixels(np.array([np.column_stack([u, v]) for v in (upper - above, lower + below / 2)]), size)
 
     def pupil(self, size: int) -> tuple[Floats, Floats]:
         """Return the pupil's centre, and the matrix that maps the unit circle to its edge, in pixels."""
@@ -88,21 +98,24 @@ def random_eye(rng: Generator, rodent: bool) -> Eye:
     uniform = rng.uniform
     if rodent:
         half_width = log_uniform(rng, 0.05, 0.18) if rng.random() < 0.4 else uniform(0.17, 0.5)
-        gap = uniform(0.9, 1.8)
+        gap = uniform(0.9, 1.9)
         lower_height, roundness = gap * uniform(0.35, 0.62), uniform(0.1, 0.6) * gap
         iris_radius = uniform(0.7, 1.0)
         pupil_radius = log_uniform(rng, 0.1, 0.6)
+        rim = uniform(0.02, 0.16)
+        margins = (rim, 2 * rim)
     else:
         half_width = log_uniform(rng, 0.08, 0.25) if rng.random() < 0.1 else log_uniform(rng, 0.25, 0.72)
         gap = uniform(0.55, 1.25)
         lower_height, roundness = gap * uniform(-0.2, 0.65), uniform(-0.15, 0.5)
         iris_radius = uniform(0.33, 0.52) + 0.18 * (gap - 0.55) * rng.random() * 2
         pupil_radius = iris_radius * log_uniform(rng, 0.17, 0.7)
+        margins = (uniform(0, 0.14) * (rng.random() < 0.5), uniform(0.01, 0.12))
     # From the side, the far corner turns away behind the eyeball, and that end of the eye looks blunt.
     skew = uniform(-0.4, 0.4) if rng.random() < 0.7 else rng.choice([-1, 1]) * uniform(0.4, 0.85)
     lower_arch = (lower_height, uniform(-0.4, 0.4) + skew / 2, roundness + uniform(-0.2, 0.2))
     opening_arch = (gap, float(skew), roundness + float(abs(skew)) / 4)
-    closure = rng.choice([uniform(0, 0.15), uniform(0.15, 0.95), 1.0], p=[0.6, 0.28, 0.12])
+    closure = rng.choice([uniform(0, 0.15), uniform(0.15, 0.95), 1.0], p=[0.55, 0.33, 0.12])
 
     reach = 0.35 if rodent else 0.68
     gaze_u = rng.triangular(-reach * 1.15, skew * reach / 2, reach * 1.15)
@@ -122,6 +135,7 @@ def random_eye(rng: Generator, rodent: bool) -> Eye:
         tilt=tilt,
         lower_arch=lower_arch,
         opening_arch=opening_arch,
+        margins=margins,
         closure=float(closure),
         lower_share=uniform(0.3, 0.55) if rodent else uniform(0, 0.2),
         gaze=gaze,

@@ -62,12 +62,6 @@ def digitize(picture: Floats) -> NDArray[np.uint8]:
     return (picture * 255 + 0.5).clip(0, 255).astype(np.uint8)
 
 
-def compress(picture: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
-    """Pass a grey picture through JPEG."""
-    _, packed = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])
-    return np.asarray(cv2.imdecode(packed, cv2.IMREAD_GRAYSCALE), np.uint8)
-
-
 def _ramp(canvas: Canvas) -> Floats:
     """Return the distance from the frame's centre along a random direction, in shares of the frame."""
     angle = canvas.rng.uniform(0, 2 * np.pi)

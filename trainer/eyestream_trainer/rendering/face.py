@@ -85,11 +85,12 @@ def paint_fur(canvas: Canvas, tone: float) -> None:
             paint_objects(canvas)
         reach = np.hypot((canvas.u - uniform(-1.5, 1.5)) * 0.65, canvas.v - uniform(-0.5, 1.5))
         canvas.paint(head, canvas.edge(uniform(3, 6) * (1 + 0.15 * canvas.noise(5)) - reach, uniform(0, 1.5)))
-    if canvas.chance(0.25):  # an air-puff tube, a lick spout, or the shadow of one
-        heading = uniform(0, 2 * np.pi, 1)
-        root = uniform(1.2, 3) * np.column_stack([np.cos(heading), np.sin(heading)])
-        rod = canvas.hairs(root, heading + rng.normal(0, 0.5), uniform(3, 14, 1), rng.normal(0, 0.15, 1), uniform(3, 9))
-        canvas.paint(tone * rng.choice([0.1, 0.4, 1.6]), canvas.blur(rod, uniform(0.4, 1.5)))
+    if canvas.chance(0.4):  # an air-puff tube aimed at the eye, a lick spout, or the shadow of one
+        heading = rng.choice([0, np.pi]) + rng.normal(0, 0.7, 1)
+        root = log_uniform(rng, 0.8, 3) * np.column_stack([np.cos(heading), np.sin(heading)])
+        aim, width = heading + rng.normal(0, 0.3), uniform(3, 10)
+        rod = canvas.blur(canvas.hairs(root, aim, uniform(4, 20, 1), rng.normal(0, 0.05, 1), width), uniform(0.4, 1.5))
+        canvas.paint(tone * rng.choice([0.1, 0.4, 1.6], p=[0.45, 0.35, 0.2]), rod * uniform(0.6, 1))
 
 
 def paint_rodent_rim(canvas: Canvas, tone: float) -> None:
@@ -100,14 +101,14 @@ def paint_rodent_rim(canvas: Canvas, tone: float) -> None:
     )
     ragged = outside * (1 + 0.25 * canvas.noise(25))
     canvas.picture *= 1 + uniform(-0.5, 0.5) * ridge(ragged, uniform(0.3, 0.8))
-    canvas.paint(tone * uniform(0.1, 0.8), uniform(0.4, 1) * ridge(ragged, uniform(0.04, 0.22)))
+    canvas.paint(tone * uniform(0.1, 0.8), uniform(0.4, 1) * ridge(ragged, canvas.eye.margins[0] * uniform(1, 1.6)))
 
 
 def paint_lid_margins(canvas: Canvas, tone: float) -> None:
     """Paint the lids' edges: a pale wet ledge where the camera can see it, then the lash line."""
     rng, uniform, eye = canvas.rng, canvas.rng.uniform, canvas.eye
     taper = canvas.edge(1.03 - abs(canvas.u), 0.15)
-    ledges = (uniform(0, 0.14) * canvas.chance(0.45) * (1 - eye.closure), uniform(0.01, 0.11) * (1 - 0.7 * eye.closure))
+    ledges = eye.margin_widths(canvas.u)
     eyeliner = canvas.chance(0.15)
     for outward, ledge, darkest in (
         (canvas.upper - canvas.v, ledges[0], 0.75),
@@ -127,10 +128,8 @@ def paint_lid_margins(canvas: Canvas, tone: float) -> None:
     rise = rng.choice([uniform(0.3, 1), uniform(-0.7, 0.3)], p=[0.7, 0.3])
     rise += (uniform(-1.1, 0.1) - rise) * eye.closure ** uniform(0.8, 2.5)
     colour = tone * (uniform(1.2, 1.8) if canvas.chance(0.06) else uniform(0.03, 0.45))
-    upper_mask = _lashes(canvas, 0, -ledges[0] - 0.02, int(rng.integers(15, 150)), log_uniform(rng, 0.18, 0.75), -rise)
-    lower_mask = _lashes(
-        canvas, 1, ledges[1] + 0.02, int(rng.integers(3, 55)), log_uniform(rng, 0.07, 0.3), uniform(0.3, 1)
-    )
+    upper_mask = _lashes(canvas, 0, int(rng.integers(15, 150)), log_uniform(rng, 0.18, 0.75), -rise)
+    lower_mask = _lashes(canvas, 1, int(rng.integers(3, 55)), log_uniform(rng, 0.07, 0.3), uniform(0.3, 1))
     if canvas.chance(0.45):  # dense or out-of-focus lashes merge into a band
         upper_mask = np.maximum(upper_mask, (canvas.blur(upper_mask, uniform(1, 2.5)) * uniform(1, 2.5)).clip(0, 1))
     canvas.paint(
@@ -139,10 +138,11 @@ def paint_lid_margins(canvas: Canvas, tone: float) -> None:
     )
 
 
-def _lashes(canvas: Canvas, lid: int, offset: float, count: int, length: float, drop: float) -> Floats:
+def _lashes(canvas: Canvas, lid: int, count: int, length: float, drop: float) -> Floats:
     """Return a row of lashes; `drop` is 1 when they point at the cheek and -1 at the brow."""
     rng = canvas.rng
     u = rng.uniform(-0.95, 1.0, count)
+    offset = (canvas.eye.margin_widths(u)[lid] + 0.02) * (1 if lid else -1)
     roots = np.column_stack([u, canvas.eye.lids(u)[lid] + offset + rng.normal(0, 0.015, count)])
     lean = rng.normal(0, 0.4)
     sideways = rng.uniform(0.2, 0.9) * u + lean + rng.normal(0, 0.15, count)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from eyestream_selection.perturbations import compress
 from eyestream_trainer.rendering import camera, face
 from eyestream_trainer.rendering.anatomy import Eye, log_uniform, random_eye
 from eyestream_trainer.rendering.canvas import Canvas
@@ -50,4 +51,4 @@ def _photograph(canvas: Canvas) -> NDArray[np.uint8]:
     camera.paint_clutter(canvas)
     camera.expose(canvas)
     picture = camera.digitize(canvas.picture)
-    return camera.compress(picture, int(canvas.rng.integers(20, 80))) if canvas.chance(0.25) else picture
+    return compress(picture, int(canvas.rng.integers(20, 80))) if canvas.chance(0.25) else picture

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyestream.video.encoding import write_video
+from eyestream_selection.layout import LID_INDICES, LID_POINTS, NAMES, PUPIL_DIRECTIONS, PUPIL_SLICE
 from eyestream_trainer.rendering.anatomy import Eye, Floats
 from eyestream_trainer.rendering.camera import digitize
 from eyestream_trainer.rendering.pictures import render_eye
@@ -54,6 +55,15 @@ def film(eyes: Iterable[Eye], size: int, seed: int = 0, noise: float = 2.0) -> I
         if eye != last:
             last, clean = eye, render_eye(eye, size, seed)
         yield digitize((clean + noise * rng.standard_normal(clean.shape, np.float32)) / 255)
+
+
+def true_keypoints(eye: Eye, size: int) -> Floats:
+    """Return the bundled model's 48 keypoints on a rendered eye; a pupil that is mostly hidden is NaN."""
+    points, (centre, shape) = np.full((len(NAMES), 2), np.nan), eye.pupil(size)
+    points[LID_INDICES] = eye.lid_points(size, LID_POINTS)
+    if eye.pupil_between_lids() > 0.5:
+        points[PUPIL_SLICE] = centre + PUPIL_DIRECTIONS @ shape.T
+    return points
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eyestream.inference.model import Roles
+from eyestream.inference.roles import Roles
 
 LID_POINTS = 17  # per lid, with both corners
 UPPER = [f"upper{number}" for number in range(1, 16)]
@@ -14,9 +14,6 @@ ROLES = Roles(tuple(NAMES), tuple(NAMES[:2]), tuple(UPPER), tuple(LOWER), tuple(
 # Indices into NAMES: each lid from its left corner to its right, and the pupil.
 LID_INDICES = np.array([[0, *range(2, 17), 1], [0, *range(17, 32), 1]])
 PUPIL_SLICE = slice(32, 48)
-
-# Each corner has an attention map, every three lid points share one, and so does the whole pupil.
-MAPS = [0, 1, *(2 + point // 3 for point in range(30)), *[12] * len(PUPIL)]
 
 # Where each pupil point lies on the unit circle; both halves run from left to right.
 _ANGLES = np.pi / 8 * np.array([8, 0, *range(9, 16), *range(7, 0, -1)])

@@ -1,0 +1,1 @@
+"""The label editor: a page, and the loopback server behind it."""

@@ -1,0 +1,1 @@
+"""The trainer's commands: argument parsing and printing only."""

@@ -1,0 +1,1 @@
+"""DeepLabCut's own networks: training them, and converting them."""
