@@ -87,6 +87,7 @@ class Template:
         if len(points):
             shapes, places = Shapes.through(points, roles), points @ [1, 1j]
             offset, left, right = places - shapes.centre[:, None], shapes.corners[:, :1], shapes.corners[:, 1:]
+            left = left + 0 * places[:, corners].sum(1, keepdims=True)  # NaN without both corners, which fix the axis
             on_circle = shapes.radius[:, None] * offset - shapes.stretch[:, None] * offset.conj()
             with np.errstate(invalid="ignore"):
                 direction[pupil] = np.exp(1j * np.angle(_mean(np.sign(on_circle), direction)[pupil]))

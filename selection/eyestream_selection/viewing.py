@@ -47,7 +47,7 @@ class Viewer:
         one_size = len({picture.shape for picture in pictures}) == 1
         views = self.framer.choose(sample, Box(0, 0, width, height), rotations, 0, search=one_size)
         view = max(views, key=lambda view: share_inside(points, view.box(width, height)))
-        return View(None, view.rotation) if view.crop == (0, 0, width, height) else view
+        return View(None, view.rotation, not one_size) if view.crop == (0, 0, width, height) else view
 
     def measure(self, pictures: Sequence[Array], view: View) -> Array:
         """Return a result's records for the pictures, on every core."""
@@ -71,7 +71,7 @@ def share_inside(points: Array, box: Box) -> float:
 def seen_through(picture: Array, view: View, size: tuple[int, int] | None) -> Array:
     """Return a picture as a model of this input size sees it."""
     crop = view.box(picture.shape[1], picture.shape[0]).cut(picture)
-    return model_input(np.ascontiguousarray(crop)[None], view.rotation, size)[0]
+    return model_input(crop[None], view.rotation, size)[0]
 
 
 def points_through(points: Array, picture: Array, view: View, size: tuple[int, int] | None) -> Array:

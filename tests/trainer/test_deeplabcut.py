@@ -17,7 +17,7 @@ from eyestream_trainer import calibration
 from eyestream_trainer.dlc.conversion import convert
 from eyestream_trainer.dlc.snapshots import find_snapshot
 from eyestream_trainer.training import train
-from projects import RING, digest, make_project, rendered
+from projects import RING, digest, make_project, pick, rendered
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SMALL = {"net": "resnet_50", "backbone": "resnet18.a1_in1k"}
@@ -61,7 +61,7 @@ def assert_equals_deeplabcut(model, project, video, folder):
 def test_a_net_that_deeplabcut_trained_tracks_as_it_does(trained, video, tmp_path):
     [work] = trained.glob("model.deeplabcut-*")
     ours = assert_equals_deeplabcut(trained / "model.onnx", work, video, tmp_path)
-    true = rendered(8, 96, seed=1)[1][:, 32:].mean(1) - [0, 16]
+    true = pick(rendered(8, 96, seed=1)[1], RING.values()).mean(1) - [0, 16]
     assert np.median(np.linalg.norm(ours.keypoints.mean("keypoint") - true, axis=1)) < 4
     runner = find_snapshot(work).settings["runner"]
     assert runner["optimizer"]["type"] == "Adam" and runner["scheduler"]["params"]["milestones"] == [13, 20]

@@ -94,7 +94,7 @@ def decode_chunk(chunk: Chunk, measurer: Measurer, spent: Stopwatch) -> Iterator
                 rows.append(left[picture.number - chunk.first])
                 left[picture.number - chunk.first] = SKIP
             for eye, box in boxes.items():
-                batch = measurer.prepare(crops[eye][: len(rows)], box, chunk.views[eye].rotation, studio_range)
+                batch = measurer.prepare(crops[eye][: len(rows)], box, chunk.views[eye], studio_range)
                 spent("decode", time.perf_counter() - started)
                 yield Waiting(chunk.job, eye, np.array(rows), batch)
                 started = time.perf_counter()

@@ -11,14 +11,12 @@ from eyestream.inference.engine import Engine, start_engine
 from eyestream.inference.model import Model
 from eyestream.pipeline.measuring import Measurer
 from eyestream.video.view import Box, View, model_input, to_crop_pixels
+from eyestream.video.zoom import MARGINS, SMALL_EYE, SMALLEST_WINDOW, crop_round
 
 _SURE = 0.45  # a sighting's score from which it counts as an eye
-_SMALL_EYE = 0.3  # of the frame's longer side: a narrower eye is worth zooming in on
 _MAX_SQUEEZE = 1.55  # the model was not shown frames much further from square than this
 _MAX_SEARCHED_ASPECT = 5  # a thinner strip would need thousands of windows
-_MARGINS = (0.7, 0.35)  # eye widths kept clear round every sighting, for slip
 _CLEARLY_BETTER = 0.1  # the gain in score for which the tighter margin is taken
-_SMALLEST_WINDOW = 72  # pixels
 _WINDOW_LEVELS = 3  # each half the size of the last
 _SEARCHED_FRAMES = 8
 _USUAL_BONUS = 1.0  # log odds: decides for eyes that look alike both ways up, as a mouse's does
@@ -50,7 +48,7 @@ class Framer:
         """
         rotation, whole = self._best_rotation(frames, region, rotations, usual)
         seen = whole.score > _SURE
-        large = seen.mean() > 0.4 and np.median(whole.width[seen]) > _SMALL_EYE * max(region[2:])
+        large = seen.mean() > 0.4 and np.median(whole.width[seen]) > SMALL_EYE * max(region[2:])
         aspect = max(region[2:]) / min(region[2:])
         if not search or (large and aspect < _MAX_SQUEEZE) or aspect > _MAX_SEARCHED_ASPECT:
             return [View(region, rotation)]
@@ -58,7 +56,7 @@ class Framer:
         eyes = self._search(frames, region, rotations)
         for sightings, bounds in eyes:
             view, score = None, (_SURE if len(eyes) > 1 else whole.score.mean() - 0.05)
-            for crop in (_crop_round(sightings, bounds, margin) for margin in _MARGINS):
+            for crop in (crop_round(sightings, bounds, margin) for margin in MARGINS):
                 turn, zoomed = self._best_rotation(frames, crop, rotations, usual)
                 if zoomed.score.mean() > score:
                     view, score = View(crop, turn), zoomed.score.mean() + _CLEARLY_BETTER
@@ -110,10 +108,7 @@ class Framer:
         """Run the model on every box of every frame; the results are (frame, box)."""
         size = self._model.contract.input_size
         inputs = np.concatenate(
-            [
-                model_input(np.ascontiguousarray(box.cut(frame))[None], rotation, size)
-                for frame, box in product(frames, boxes)
-            ]
+            [model_input(box.cut(frame)[None], rotation, size) for frame, box in product(frames, boxes)]
         )
         outputs = self._engine.infer(inputs, self._engine.batch_size(inputs[0].size))
         seen = outputs[self._model.outputs.index("sighting")].reshape(len(frames), len(boxes), 3, 2)
@@ -151,7 +146,7 @@ def _windows(region: Box) -> list[Box]:
 
     return [
         Box(x, y, side, side)
-        for side in [sides[0], *(side for side in sides[1:] if side >= _SMALLEST_WINDOW)]
+        for side in [sides[0], *(side for side in sides[1:] if side >= SMALLEST_WINDOW)]
         for x, y in product(starts(region.x, region.width, side), starts(region.y, region.height, side))
     ]
 
@@ -172,15 +167,3 @@ def _split(region: Box, axis: int, at: int) -> list[Box]:
     if axis == 0:
         return [Box(x, y, at - x, height), Box(at, y, x + width - at, height)]
     return [Box(x, y, width, at - y), Box(x, at, width, y + height - at)]
-
-
-def _crop_round(sightings: Array, region: Box, margin: float) -> Box:
-    """Return the squarest box within `region` that holds every sighting with room to spare."""
-    low, high = sightings[:, :2].min(0), sightings[:, :2].max(0)
-    side = max((high - low).max() + (1 + 2 * margin) * np.median(sightings[:, 2]), _SMALLEST_WINDOW)
-    size = np.minimum(round(side), region[2:])
-    size = np.minimum(
-        size, np.maximum(size.min() * 4 // 3, np.ceil(high - low + np.median(sightings[:, 2])).astype(int))
-    )
-    origin = np.clip(np.round((low + high - size + 1) / 2), region[:2], np.add(region[:2], region[2:]) - size)
-    return Box(*origin.astype(int).tolist(), *size.tolist())

@@ -14,6 +14,7 @@ from eyestream.inference.roles import Roles
 from eyestream.pipeline.fitting import fit_keypoints
 from eyestream.results.layout import Status, blank_rows
 from eyestream.video.view import Box, View, model_input, to_crop_pixels
+from eyestream.video.zoom import EYE_PUPILS, MARGINS, SMALL_EYE, crop_round
 
 _BATCH_BYTES = 8 * 2**20  # of full-resolution pixels
 _LUMA = np.array([77, 150, 29], np.uint16)  # ITU-R BT.601, in 256ths
@@ -24,7 +25,7 @@ class Batch:
     """Pictures of one eye, at full resolution and as each model takes them."""
 
     box: Box
-    rotation: int
+    view: View
     crops: Array  # (frame, height, width, channel)
     inputs: list[Array]
 
@@ -81,7 +82,7 @@ class Measurer:
     def warm_up(self) -> None:
         """Compile the fits now, or load them from numba's cache. Only the main thread can be interrupted in that."""
         box = Box(0, 0, 8, 8)
-        batch = self.prepare(np.zeros((1, 8, 8, 3 if self.colour else 1), np.uint8), box, 0)
+        batch = self.prepare(np.zeros((1, 8, 8, 3 if self.colour else 1), np.uint8), box, View())
         self.fit(batch, np.zeros((1, len(self.roles.keypoints), 3), np.float32))
 
     def measure(self, frames: Sequence[Array], view: View) -> Array:
@@ -91,19 +92,19 @@ class Measurer:
             box = view.box(width, height)
             while cut := [box.cut(frame) for frame in islice(alike, self.batch_size(box))]:
                 crops = np.repeat(cut, 3 // channels, 3) if self.colour else to_grey(np.array(cut))
-                batch = self.prepare(crops, box, view.rotation)
+                batch = self.prepare(crops, box, view)
                 records.append(self.fit(batch, self.infer(batch, alone=len(frames) == 1)))
         return np.concatenate(records, dtype=records[0].dtype)
 
-    def prepare(self, crops: Array, box: Box, rotation: int, studio_range: bool = False) -> Batch:
+    def prepare(self, crops: Array, box: Box, view: View, studio_range: bool = False) -> Batch:
         """Turn and resize crops for each model."""
         inputs = [
             model_input(
-                crops if contract.channels == 3 else to_grey(crops), rotation, contract.input_size, studio_range
+                crops if contract.channels == 3 else to_grey(crops), view.rotation, contract.input_size, studio_range
             )
             for contract in (model.contract for model in self.models)
         ]
-        return Batch(box, rotation, crops, inputs)
+        return Batch(box, view, crops, inputs)
 
     def infer(self, batch: Batch, alone: bool = False) -> Array:
         """Return (frame, keypoint, 3) x, y and likelihood, in the crops' pixels.
@@ -114,11 +115,28 @@ class Measurer:
         found, size = [], 1 if alone else self.batch_size(batch.box)
         for engine, frames in zip(self.engines, batch.inputs, strict=True):
             found.append(engine.infer(frames, size)[0].astype(np.float32, copy=False))
-            to_crop_pixels(found[-1], batch.rotation, frames.shape, batch.crops.shape)
+            to_crop_pixels(found[-1], batch.view.rotation, frames.shape, batch.crops.shape)
         return np.concatenate(found, 1)
 
     def fit(self, batch: Batch, keypoints: Array) -> Array:
         """Return the result's records, in the stored frame's pixels."""
+        records = self._fit(batch, keypoints)
+        for row in range(len(records) if batch.view.zoom_each else 0):
+            records[row] = self._look_closer(batch, row, records[row])
+        return records
+
+    def _look_closer(self, batch: Batch, row: int, record: Array) -> Array:
+        """Measure a still again round its eye, if that is small, and keep the answer if there is one."""
+        outline = (*self.roles.corners, *self.roles.upper, *self.roles.lower)
+        points = record["keypoints"][self.roles.indices(outline or self.roles.pupil)]
+        width = np.linalg.norm(points[:, None] - points, axis=2).max() * (1 if outline else EYE_PUPILS)
+        if not width < SMALL_EYE * max(batch.box[2:]):
+            return record
+        box = crop_round(np.array([[*points.mean(0), width]]), batch.box, MARGINS[0])
+        [closer] = self.measure([batch.crops[row]], View(box, batch.view.rotation))
+        return closer if closer["status"] == Status.TRACKED else record
+
+    def _fit(self, batch: Batch, keypoints: Array) -> Array:
         for model, frames in zip(self.models, batch.inputs, strict=True):
             if model.contract.refine_pupil and model.contract.roles.pupil:
                 zoom = (batch.box.width * batch.box.height / (frames.shape[1] * frames.shape[2])) ** 0.5

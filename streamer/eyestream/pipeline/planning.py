@@ -62,6 +62,7 @@ def describe_eyes(
                 "frame_height": height,
                 "crop": view.crop and list(view.crop),
                 "rotation": view.rotation,
+                "zoom_each": view.zoom_each,
                 "timestamp_ticks_per_second": timeline.ticks_per_second,
                 "timestamp_origin": start,
                 "mm_per_pixel": settings.recorded()["mm_per_pixel"],
@@ -137,5 +138,5 @@ def choose_views(timeline: Timeline, frames: list[Array], settings: Settings, fr
             found = [View(region, found[0].rotation)]
         for name, view in zip((eye.name, "eye_2"), found, strict=False):
             is_whole = view.crop == (0, 0, width, height) and not settings.crop
-            views[name] = View(None, view.rotation) if is_whole else view
+            views[name] = View(None, view.rotation, zoom_each=bool(framer) and not one_size) if is_whole else view
     return views

@@ -122,7 +122,14 @@ def _describe_eye(tables: list[_Table], fps: float, scale: float | None, size: t
     frames = np.arange(tables[0].frames[0], tables[0].frames[-1] + 1)
     clock = {"frame": frames, "time": frames / fps, "timestamp": frames / fps, "part": 0 * frames}
     width, height = size or (None, None)
-    attributes: dict[str, Any] = {"camera": 0, "files": [], "file_digests": [], "crop": None, "rotation": 0}
+    attributes: dict[str, Any] = {
+        "camera": 0,
+        "files": [],
+        "file_digests": [],
+        "crop": None,
+        "rotation": 0,
+        "zoom_each": False,
+    }
     attributes |= {"frame_width": width, "frame_height": height, "mm_per_pixel": scale}
     attributes |= {"timestamp_ticks_per_second": 1, "timestamp_origin": 0.0}
     return EyeGroup(clock | {"source_frame": frames}, attributes)

@@ -36,11 +36,12 @@ class View:
 
     crop: Box | None = None  # None is the whole frame
     rotation: int = 0  # degrees clockwise that turn the eye upright
+    zoom_each: bool = False  # for stills of mixed sizes, which share no crop: look closer at each small eye
 
     @classmethod
     def recorded(cls, attributes: Mapping[str, Any]) -> "View":
         """Return the view that an eye's group in a result was tracked through."""
-        return cls(attributes["crop"] and Box(*attributes["crop"]), attributes["rotation"])
+        return cls(attributes["crop"] and Box(*attributes["crop"]), attributes["rotation"], attributes["zoom_each"])
 
     def box(self, width: int, height: int) -> Box:
         """Return the crop for a frame of this size; an odd-sized still that it does not fit is taken whole."""
@@ -53,7 +54,13 @@ def model_input(crops: Array, rotation: int, size: tuple[int, int] | None, studi
     if size is not None:
         new_width, new_height = size[::-1] if rotation % 180 else size
         resized = np.empty((count, new_height, new_width, channels), np.uint8)
-        _resize(crops, *_taps(height, new_height), *_taps(width, new_width), _levels(studio_range), resized)
+        _resize(
+            np.ascontiguousarray(crops),
+            *_taps(height, new_height),
+            *_taps(width, new_width),
+            _levels(studio_range),
+            resized,
+        )
         crops = resized
     elif studio_range:
         crops = np.frombuffer(bytearray(crops.tobytes()).translate(_levels(True).tobytes()), np.uint8).reshape(

@@ -53,7 +53,7 @@ class Video:
             raise EyestreamError(
                 f"{self.source.path}: the crop {','.join(map(str, box))} does not lie inside its {width}x{height} frame"
             )
-        return model_input(np.ascontiguousarray(box.cut(picture.pixels))[None], 0, (size, size))[0]
+        return model_input(box.cut(picture.pixels)[None], 0, (size, size))[0]
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from eyestream_trainer.quantization import to_int8
 
 _REHEARSAL_PICTURES = 1200
 _CALIBRATION_VIEWS = 256
+_EXTRA_HASTE = 8  # times the learning rate, for read-outs of which some start from nothing
 _STILL_KINDS = [kind for kind in KINDS if kind != "rotation"]  # every view is turned anyway
 
 
@@ -69,7 +70,11 @@ def fine_tune(
     device, examples = training_device(), lessons.examples(roles)
     teacher = copy.deepcopy(anchor or network).to(device).requires_grad_(False)
     network.to(device)
-    optimizer = torch.optim.Adam(network.parameters(), tuning.learning_rate, fused=device.type != "mps")
+    haste = _EXTRA_HASTE if len(network.readout) > len(layout.NAMES) else 1
+    optimizers = [
+        torch.optim.Adam([p for p in network.parameters() if (p.ndim == 4) == is_filter], rate, fused=True)
+        for is_filter, rate in ((True, tuning.learning_rate), (False, haste * tuning.learning_rate))
+    ]
 
     def step_losses(_: int, rng: Generator) -> dict[str, Tensor]:
         rows = rng.integers(len(lessons), size=tuning.lessons_per_batch)
@@ -83,7 +88,7 @@ def fine_tune(
             terms["rehearsal"] = tuning.rehearsal_weight * _drift(found[len(rows) :], teacher.predict(old))
         return terms
 
-    run_steps(network, [optimizer], step_losses, schedule)
+    run_steps(network, optimizers, step_losses, schedule)
     network.cpu()
 
 

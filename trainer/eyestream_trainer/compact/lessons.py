@@ -9,16 +9,15 @@ from eyestream.compiled import Array
 from eyestream.inference.roles import Roles
 from eyestream.pipeline.measuring import to_grey
 from eyestream.video.view import ROTATIONS, Box, View
+from eyestream.video.zoom import EYE_PUPILS, MARGINS, SMALL_EYE, crop_round
 from eyestream_selection import layout
 from eyestream_selection.project import Labels
 from eyestream_selection.shapes import Shapes, Template, as_points
 from eyestream_selection.viewing import Viewer, points_through, seen_through, share_inside
 from eyestream_trainer.compact.examples import SIZE, Examples, unlabelled
 
-_SMALL_EYE = 0.3  # of the view's side, as in tracking
-_EYE_PUPILS = 2.5  # an eye's width in pupil diameters, for projects without lids
-_CROP_EYES = 2.4  # a crop's side in eye widths, as in tracking
 _WIDE_VIEW_EVERY = 3
+_HELD_SHARE = 0.9  # of the eye's labelled points must lie in a crop
 _LID_SHARE = 0.7  # of a lid's points must be labelled to trust a curve through them
 
 
@@ -83,10 +82,14 @@ def lessons_of(labels: Labels, roles: Roles, viewer: Viewer, wide_views: bool = 
     shapes = Shapes.through(labels.points, roles)
     view = viewer.view(pictures, labels.points, _rotations(shapes))
     eye = labels.points[:, roles.indices([name for names in roles.parts.values() for name in names])]
-    if len({picture.shape for picture in pictures}) == 1:
-        view = _round_the_labels(view, eye, shapes, pictures[0].shape)
-    frames = [(picture, points, view) for picture, points in zip(pictures, labels.points, strict=True)]
-    wide = frames[::_WIDE_VIEW_EVERY] if view.crop and wide_views else []
+    widths = abs(shapes.corners[:, 1] - shapes.corners[:, 0])
+    widths = np.where(np.isfinite(widths), widths, 2 * EYE_PUPILS * shapes.radius)
+    if view.zoom_each:
+        views = [_round_the_labels(view, eye[[i]], widths[[i]], picture) for i, picture in enumerate(pictures)]
+    else:
+        views = [_round_the_labels(view, eye, widths, pictures[0])] * len(pictures)
+    frames = list(zip(pictures, labels.points, views, strict=True))
+    wide = [frame for frame in frames if frame[2].crop and wide_views][::_WIDE_VIEW_EVERY]
     return Lessons.of(frames + [(picture, points, View(None, view.rotation)) for picture, points, _ in wide])
 
 
@@ -118,16 +121,13 @@ def _rotations(shapes: Shapes) -> Sequence[int]:
     return [round(-np.angle(axis, deg=True) / 90) % 4 * 90] if axis else ROTATIONS
 
 
-def _round_the_labels(view: View, eye: Array, shapes: Shapes, shape: tuple[int, ...]) -> View:
-    """Keep the starting model's view, unless it missed the labelled eye or left it small."""
-    whole = Box(0, 0, shape[1], shape[0])
-    widths = abs(shapes.corners[:, 1] - shapes.corners[:, 0])
-    widths = widths if np.isfinite(widths).any() else 2 * _EYE_PUPILS * shapes.radius
-    if not np.isfinite(widths).any() or (view.crop and share_inside(eye, view.crop) > 0.9):
+def _round_the_labels(view: View, eye: Array, widths: Array, picture: Array) -> View:
+    """Keep the starting model's view, unless it missed the (frame, point, 2) labelled eye or left it small."""
+    whole, known = Box(0, 0, picture.shape[1], picture.shape[0]), np.isfinite(widths)
+    if not known.any() or (view.crop and share_inside(eye, view.crop) > _HELD_SHARE):
         return view
-    low, high, width = np.nanmin(eye, (0, 1)), np.nanmax(eye, (0, 1)), np.nanmax(widths)
-    side = round(max(_CROP_EYES * width, (high - low).max() + width))
-    if width > _SMALL_EYE * max(whole[2:]) or side >= min(whole[2:]):
+    if np.median(widths[known]) > SMALL_EYE * max(whole[2:]):
         return View(None, view.rotation)
-    x, y = np.clip(np.round((low + high - side) / 2), 0, np.subtract(whole[2:], side)).astype(int).tolist()
-    return View(Box(x, y, side, side), view.rotation)
+    return View(
+        crop_round(np.column_stack([np.nanmean(eye[known], 1), widths[known]]), whole, MARGINS[0]), view.rotation
+    )

@@ -96,9 +96,9 @@ def _load_safely(path: Path) -> dict[str, Any]:
 
     scalar = np.float64(0).__reduce__()[0]  # snapshots keep their metrics as numpy's numbers
     allowed: list[Any] = [np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType, scalar]
+    torch.serialization.add_safe_globals([*allowed, (scalar, "numpy.core.multiarray.scalar")])
     try:
-        with torch.serialization.safe_globals([*allowed, (scalar, "numpy.core.multiarray.scalar")]):
-            return dict(torch.load(path, map_location="cpu", weights_only=True))
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
     except (pickle.UnpicklingError, RuntimeError, EOFError, TypeError, ValueError, KeyError, IndexError) as error:
         raise EyestreamError(
             f"{path}: it is damaged, or holds more than weights and would have to run code to load"
