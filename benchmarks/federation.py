@@ -14,7 +14,7 @@ OUTPUT = WORK / "federation"
 _FEWEST_BLINKS, _MOST_STILLS = 30, 320
 _MICE, _OUTSIDE_MOUSE = (1, 8, 19, 22, 24, 30, 33, 37), 35
 _OUTSIDE_PERSON = 51  # a person, because two pairs of the mice look like the same animals
-_BACKBONES = ("mobilenetv3_small_100.lamb_in1k", BACKBONE, "efficientnet_lite0.ra_in1k", "resnet18.a1_in1k")
+_BACKBONES = (BACKBONE, "mobilenetv3_large_100.ra_in1k", "efficientnet_lite0.ra_in1k", "resnet18.a1_in1k")
 _SIZE = 128
 
 

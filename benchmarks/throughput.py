@@ -5,14 +5,14 @@ from itertools import product
 
 import typer
 
-from benchmarks.clips import CODECS, encoded, looped
+from benchmarks.clips import encoded, looped
 from benchmarks.processes import store_size, timed, track
 
 
 def main(frames: int = 60_000, only: str = ""):
     """Time each clip and codec whose name contains `only`."""
     print("| Clip | eyestream | PuReST | Ratio | Decoding alone | Share of it | Peak memory | Stored per frame |")
-    for name, codec in product(("core-400-a.avi", "three-blinks.mp4"), CODECS):
+    for name, codec in product(("core-400-a.avi", "three-blinks.mp4"), ("mjpeg", "h264")):
         if only not in f"{name} {codec}":
             continue
         clip = encoded(name, 400, codec)

@@ -12,8 +12,8 @@ PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/pyt
 if not PYTHON.exists():
     venv.create(ROOT / ".venv", with_pip=True, symlinks=os.name != "nt")
 for arguments in (
-    ["pip", "install", "--quiet", "pip>=25.1"],  # the first that knows dependency groups
-    ["pip", "install", "--quiet", "-c", "requirements.lock", "-e", ".[cluster,formats,train]", "--group", "dev"],
+    # The lock file is complete. pip must not resolve it, as it overrides Flower's pin of `packaging`.
+    ["pip", "install", "--quiet", "--no-deps", "-r", "requirements.lock", "-e", "."],
     ["pytest", *sys.argv[1:]],
 ):
     if status := subprocess.run([PYTHON, "-m", *arguments], cwd=ROOT).returncode:

@@ -14,6 +14,7 @@ import xarray as xr
 import eyestream
 from eyestream.inference.model import METADATA_KEY, Contract
 from eyestream.results.layout import MEASURED
+from eyestream.video.encoding import repeat_video
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 RATE, SIZE = 120, 192
@@ -57,9 +58,9 @@ def rewritten(packet, content=None, shift=0):
 
 
 def loop_video(source, target, times):
-    return remux(
-        source, target, lambda ps: (rewritten(p, shift=i * len(ps) * ps[0].duration) for i in range(times) for p in ps)
-    )
+    with av.open(source) as reader:
+        repeat_video(source, target, times * reader.streams.video[0].frames, RATE)
+    return target
 
 
 def spoil(source, target, index):

@@ -1,3 +1,5 @@
+import importlib.metadata
+import json
 import shutil
 import subprocess
 import sys
@@ -87,3 +89,25 @@ def test_a_tree_is_mirrored_and_one_bad_recording_stops_nothing(clip, tmp_path):
     assert set((tmp_path / "=lab").rglob("*")) == sources
     with pytest.raises(eyestream.EyestreamError, match="track_many"):
         eyestream.track(tmp_path / "=lab")
+
+
+def test_the_benchmark_times_each_precision_and_describes_the_machine(tmp_path):
+    assert "limited by" in command("benchmark", "--seconds", 0.1, cwd=tmp_path).stdout
+    report = json.loads((tmp_path / "benchmark.json").read_text())
+    assert [row["precision"] for row in report["rates"]] == ["int8", "float32"] and report["hardware"]["processor"]
+    for row in report["rates"]:
+        assert 0 < row[row["limited_by"]] == min(row["decoding"], row["inference"], row["fits"]) and row["pipeline"] > 0
+    assert report["versions"]["numpy"] == importlib.metadata.version("numpy")
+
+
+def test_help_lists_every_command_and_loads_nothing_heavy():
+    script = (
+        "import sys; from eyestream.cli.main import app; app(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
+    words = set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    )
+    assert {"track", "fit", "select", "label", "train", "federate", "classify"} <= words and not {
+        "numpy",
+        "torch",
+    } & words

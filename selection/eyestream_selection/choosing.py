@@ -28,7 +28,7 @@ def guided_centres(old: Array, new: Array, n: int, seed: int) -> Array:
     k is raised by the shortfall of such centres, and lowered by their excess. If no k gives exactly `n`, the
     largest clusters of the closest try are taken, or, where too few are new, clusters of the new frames alone.
     """
-    both, best, tried = np.concatenate([old, new]), None, set()
+    both, best, tried = np.concatenate([old, new]), None, set[int]()
     k = n + round(n * len(old) / len(new))
     while len(old) and len(tried) < _MAX_ITERATIONS and (k := min(max(k, n), len(both))) not in tried:
         tried.add(k)

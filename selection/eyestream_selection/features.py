@@ -87,7 +87,7 @@ def sketch(vectors: Array) -> Array:
     if length <= SKETCH_LENGTH:
         return vectors
     bins = (rng.permutation(length) % SKETCH_LENGTH, np.arange(length))
-    return (scipy.sparse.csr_array((rng.choice(np.float32([-1, 1]), length), bins)) @ vectors.T).T
+    return (scipy.sparse.csr_array((rng.choice(np.array([-1, 1], np.float32), length), bins)) @ vectors.T).T
 
 
 def _backbone_graph(kind: str) -> bytes:

@@ -23,7 +23,7 @@ def perturb(
     if kind == "rotation":
         return _rotate(picture, points, 5 * strength * rng.choice([-1, 1]))
     if kind == "reflection":
-        changed = _reflect(picture, scenes[rng.integers(len(scenes))] if len(scenes) else _scene(rng), strength)
+        changed = _reflect(picture, scenes[int(rng.integers(len(scenes)))] if len(scenes) else _scene(rng), strength)
     else:
         changed = _CHANGES[kind](picture, strength, rng)
     return changed.clip(0, 255).round().astype(np.uint8), points

@@ -23,11 +23,13 @@ def draw_map(old: Array, new: Array, values: Array, meaning: str, chosen: Sequen
     figure = Figure((7, 5.5), layout="constrained")
     plot = figure.subplots()
     top = np.quantile(values[np.isfinite(values)], 0.95) if np.isfinite(values).any() else 1
-    dots = plot.scatter(*places[1].T, c=values[shown].clip(max=top), s=14, label="new frames")
+    dots = plot.scatter(places[1][:, 0], places[1][:, 1], c=values[shown].clip(max=top), s=14, label="new frames")
     if len(old):
-        plot.scatter(*places[0].T, c="0.6", s=22, marker="s", label="old frames")
+        plot.scatter(places[0][:, 0], places[0][:, 1], c="0.6", s=22, marker="s", label="old frames")
     if len(chosen):
-        plot.scatter(*places[2].T, s=130, facecolors="none", edgecolors="red", linewidths=1.8, label="chosen")
+        plot.scatter(
+            places[2][:, 0], places[2][:, 1], s=130, facecolors="none", edgecolors="red", linewidths=1.8, label="chosen"
+        )
     plot.set(aspect="equal", adjustable="datalim", xticks=[], yticks=[], title="Frames that look alike lie together")
     plot.legend()
     figure.colorbar(dots, label=meaning, extend="max")

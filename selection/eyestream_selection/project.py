@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 import pandas as pd
 from natsort import natsorted
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from eyestream.compiled import Array
 from eyestream.errors import EyestreamError

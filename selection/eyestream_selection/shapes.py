@@ -100,8 +100,8 @@ class Template:
 
     def is_near(self, other: "Template") -> bool:
         """Tell whether two sets have the same keypoints in about the same places."""
-        places = [np.nan_to_num([template.direction / 4, template.u]) for template in (self, other)]
-        return self.roles == other.roles and np.allclose(*places, atol=_SAME_PLACE)
+        own, theirs = [np.nan_to_num([template.direction / 4, template.u]) for template in (self, other)]
+        return self.roles == other.roles and np.allclose(own, theirs, atol=_SAME_PLACE)
 
     def place(self, shapes: Shapes) -> Array:
         """Return the (frame, keypoint, 2) points of this set on `shapes`."""

@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from eyestream.compiled import Array
@@ -51,7 +52,7 @@ def read_keypoints(path: Path) -> Iterator[KeypointRows]:
         columns = pd.Index([(str(column[-2]).strip(), str(column[-1]).strip().lower()) for column in block.columns])
         names = tuple(columns.unique(0))
         if columns.has_duplicates:
-            raise EyestreamError(f"{path}: it has two columns for {' '.join(columns[columns.duplicated()][0])}")
+            raise EyestreamError(f"{path}: it has two columns for {columns[columns.duplicated()][0]}")
         if lacking := [name for name in names if (name, "x") not in columns or (name, "y") not in columns]:
             raise EyestreamError(f"{path}: it has no x or no y column for '{lacking[0]}'")
         wanted = pd.MultiIndex.from_product([names, _COORDINATES])
@@ -91,8 +92,8 @@ def _csv_blocks(path: Path) -> Iterator[pd.DataFrame]:
         *(headings[name] for name in ("individuals", "bodyparts", "coords") if name in headings),
     ]
     header = pd.DataFrame(csv.reader([lines[n] for n in levels], delimiter=separator, skipinitialspace=True)).fillna("")
-    used = header.columns[header.iloc[-1].str.strip().str.lower().isin(_COORDINATES)]
-    if used.empty:
+    used = np.flatnonzero(header.iloc[-1].str.strip().str.lower().isin(_COORDINATES)).tolist()
+    if not used:
         raise EyestreamError(f"{path}: its coords row names no x or y column")
     header = header[used].mask(header[used] == "").ffill(axis=1)  # merged cells are saved as blanks
     header.iloc[0] = "scorer"
@@ -104,7 +105,7 @@ def _csv_blocks(path: Path) -> Iterator[pd.DataFrame]:
             for cells in reader:
                 block = cells.dropna(how="all").set_index(list(range(used[0])))[used]
                 if len(block):
-                    yield block.set_axis(pd.MultiIndex.from_arrays(header.to_numpy()), axis=1)
+                    yield block.set_axis(pd.MultiIndex.from_arrays(header.to_numpy().tolist()), axis=1)
     except pd.errors.ParserError as error:
         raise EyestreamError(f"{path}: its rows do not line up: {str(error).strip()}") from error
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -28,6 +29,23 @@ def test_both_engines_and_both_precisions_agree(frames):
     default = start_engine(model, "cpu", 1)
     assert default.precision == "int8"
     assert 0 < np.median(abs(default.infer(inputs, 32)[0] - exact)[..., :2]) < 0.2
+
+
+def test_batches_shrink_when_memory_runs_out_and_threads_do_not_mix_theirs(frames, monkeypatch):
+    def run_in_little_memory(lane, batch):
+        if lane.shape[0] > room:
+            raise RuntimeError("CUDA failure 2: out of memory")
+        return run(lane, batch)
+
+    engine, inputs = OnnxRuntimeEngine(load_model().content, "cpu"), model_input(frames[:80, :, :, None], 0, (96, 96))
+    expected, run, room = engine.infer(inputs, 32)[0], onnxruntime_engine._Lane.run, 10
+    monkeypatch.setattr(onnxruntime_engine._Lane, "run", run_in_little_memory)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda part: engine.infer(part, 32)[0], np.split(inputs, 4)))
+    np.testing.assert_allclose(np.concatenate(found), expected, atol=1e-3)
+    room = 0
+    with pytest.raises(EyestreamError, match="lacks the memory"):
+        engine.infer(inputs, 32)
 
 
 @pytest.mark.parametrize("device", ["cuda", "cuda:1", "tensorrt"])

@@ -1,10 +1,11 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
 import eyestream
-from clips import RATE, SIZE, centres
+from clips import RATE, SIZE, centres, quietly
 from eyestream.video.encoding import write_video
 from eyestream.video.index import index_video
 from eyestream_trainer.rendering.videos import film
@@ -62,3 +63,15 @@ def test_two_eyes_side_by_side_are_both_tracked(frames, tracked, tmp_path):
         result = track(np.concatenate([frames[:30], frames[60:90]], 2), tmp_path)
     np.testing.assert_allclose(centres(result["eye"]), centres(tracked)[:30], atol=0.7)
     np.testing.assert_allclose(centres(result["eye_2"]) - [SIZE, 0], centres(tracked)[60:90], atol=0.7)
+
+
+def test_each_still_of_mixed_sizes_is_zoomed_in_on(frames, eyes, tmp_path):
+    (tmp_path / "stills").mkdir()
+    shifts = np.array([[100 + 40 * i, 300 - 30 * i] for i in range(8)])
+    for i, (x, y) in enumerate(shifts):
+        cv2.imwrite(
+            tmp_path / "stills" / f"{i}.png", np.pad(frames[10 * i], [(y, 400 - y + i), (x, 420 - x)], "median")
+        )
+    eye = quietly(tmp_path / "stills", tmp_path / "out.zarr")["eye"]
+    true = np.array([eyes[10 * i].lid_points(SIZE, 100) for i in range(8)]) + shifts[:, None, None]
+    assert eye.attrs["zoom_each"] and np.median(abs(eyestream.lid_curves(eye).values - true)[..., 1]) < 1.2

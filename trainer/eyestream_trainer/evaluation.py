@@ -83,7 +83,9 @@ def compare(records: Array, own: Roles, points: Array, roles: Roles) -> pd.DataF
     distances = pd.DataFrame(np.linalg.norm(distances, axis=2), columns=shared)
     parts = ["pupil" if name in roles.pupil else "lid" if name in lids else "other" for name in shared]
     for part in set(parts):
-        errors[f"{part}_keypoints"] = distances.loc[:, np.equal(parts, part)].mean(axis=1)
+        errors[f"{part}_keypoints"] = distances[
+            [name for name, own in zip(shared, parts, strict=True) if own == part]
+        ].mean(axis=1)
 
     found, true = Shapes.of_records(records), Shapes.through(points, roles)
     if own.pupil:

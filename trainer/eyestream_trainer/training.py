@@ -1,6 +1,5 @@
 """`eyestream train`: from a labelled project to a model file."""
 
-import hashlib
 from pathlib import Path
 
 from eyestream.errors import EyestreamError, needing
@@ -66,7 +65,7 @@ def train(
     snapshot = find_snapshot(Path(start)) if start else None
     recipe = DeepLabCutRecipe(net, backbone, snapshot, steps, learning_rate, seed)
     recipe.check(opened)
-    images = [hashlib.sha256(picture).digest() for folder in labels for picture in folder.pictures(colour=True)]
+    images = [fingerprint(picture) for folder in labels for picture in folder.pictures(colour=True)]
     work = target.with_suffix(f".deeplabcut-{fingerprint(recipe, images, *(folder.points for folder in labels))}")
     trained = train_deeplabcut(opened.keypoints, labels, recipe, work, on_step)
     explicit = Naming(**{role: ",".join(names) for role, names in roles.parts.items()})

@@ -19,6 +19,11 @@ _COMPILED_SHAPES = 4
 _core = openvino.Core()
 
 
+def processor_name() -> str:
+    """Return the CPU's own name for itself."""
+    return str(_core.get_property("CPU", "FULL_DEVICE_NAME")).strip()
+
+
 def read_graph(content: bytes) -> Any:
     """Parse an ONNX file's bytes."""
     return _core.read_model(content)

@@ -36,7 +36,7 @@ class _Table:
         numbers, sample = [], []
         for block in read_keypoints(path):
             scratch.write(block.values.astype(np.float32).tobytes())
-            numbers.append(np.asarray(pd.to_numeric(block.index, errors="coerce"), float))
+            numbers.append(pd.to_numeric(block.index.to_series(), errors="coerce").to_numpy(float))
             sure = np.where(block.values[..., 2:] >= MIN_PUPIL_LIKELIHOOD, block.values[..., :2], np.nan)
             sample.append(sure[:: len(sure) // 100 + 1].copy())
         if not numbers:

@@ -58,8 +58,8 @@ def classify(
             stopped = True
             pool.shutdown(cancel_futures=True)
             shared_reader.close()
-    tables = _frame_table(footage, probabilities, contract.classes)
-    tables = (tables, pd.DataFrame(_spans(tables, footage.end), columns=["start", "end", "label"]))
+    frames = _frame_table(footage, probabilities, contract.classes)
+    tables = (frames, pd.DataFrame(_spans(frames, footage.end), columns=["start", "end", "label"]))
     with writing(paths, overwrite) as scratch:
         for path, table in zip(scratch, tables, strict=False):
             table.assign(label=table.label.map(as_text)).to_csv(path, index=False, float_format="%.6f")

@@ -40,9 +40,9 @@ def read_spans(path: Path, tier: str | None = None) -> list[Span]:
         rows = rows[rows.tier.str.casefold() == _one_tier(path, list(rows.tier.unique()), tier).casefold()]
     rows = rows[rows.label.str.strip() != ""].assign(label=lambda r: r.label.str.split().str.join(" ").str.casefold())
     spans = [
-        Span(r.start, r.end, r.label, getattr(r, "video", "").strip(), f"{path}, line {r.Index}")
-        for r in rows.itertuples()
-    ]  # type: ignore[arg-type]
+        Span(row["start"], row["end"], row["label"], row.get("video", "").strip(), f"{path}, line {line}")
+        for line, row in rows.to_dict("index").items()
+    ]
     if not spans:
         raise EyestreamError(f"{path}: it holds no labelled spans")
     for span in spans:
@@ -65,7 +65,7 @@ def check_apart(spans: list[Span]) -> None:
 
 
 def _find(table: Table, pattern: str) -> str | None:
-    return next((name for name in table.cells if re.fullmatch(pattern, " ".join(name.lower().split()))), None)
+    return next((name for name in table.cells.columns if re.fullmatch(pattern, " ".join(name.lower().split()))), None)
 
 
 def _seconds(table: Table, column: str) -> "pd.Series[float]":
@@ -88,7 +88,7 @@ def _headed(table: Table, tier: str | None) -> pd.DataFrame:
     named = {key: _find(table, pattern) for key, pattern in (("label", _LABEL), ("video", _VIDEO), ("tier", _TIER))}
     if not named["label"]:  # ELAN, with a column for each tier
         times = rf"(?:{_START}|{_END}){_AFTER}|{_NOT_A_TIER}|{_VIDEO}"
-        if tiers := [name for name in table.cells if not re.fullmatch(times, name.lower())]:
+        if tiers := [name for name in table.cells.columns if not re.fullmatch(times, name.lower())]:
             named = {"label": _one_tier(table.path, tiers, tier), "video": named["video"]}
     rows = pd.DataFrame({key: table.cells[column] for key, column in named.items() if column})
     moment, state = _find(table, rf"{_MOMENT}{_AFTER}"), _find(table, _STATE)

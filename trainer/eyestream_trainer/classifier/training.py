@@ -25,7 +25,7 @@ from eyestream_trainer.classifier.network import Classifier
 from eyestream_trainer.loop import Schedule, run_steps, training_device
 from eyestream_trainer.model_files import model_target, save_model
 
-BACKBONE = "mobilenetv3_large_100.ra_in1k"
+BACKBONE = "mobilenetv3_small_100.lamb_in1k"
 STEPS = 1000
 _BATCH_SIZE = 32
 _HEAD_RATE, _CONVOLUTION_RATE = 1e-3, 1e-4
@@ -78,7 +78,7 @@ class ClassifierSettings:
 class Activations:
     """Labelled frames as the frozen trunk sees them."""
 
-    frames: list[Sequence[Array]]  # each frame's tensors, which lie in a scratch file
+    frames: Sequence[Sequence[Array]]  # each frame's tensors, which lie in a scratch file
     labels: Array  # indices into the classes
 
     @classmethod

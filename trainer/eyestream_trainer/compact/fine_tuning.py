@@ -36,9 +36,9 @@ _STILL_KINDS = [kind for kind in KINDS if kind != "rotation"]  # every view is t
 class Tuning:
     """How to fine-tune."""
 
-    learning_rate: float = 3e-4
+    learning_rate: float = 6e-4
     lessons_per_batch: int = 16
-    rehearsed_per_batch: int = 16  # rendered eyes, on which the network must keep its old answers
+    rehearsed_per_batch: int = 12  # rendered eyes, on which the network must keep its old answers
     rehearsal_weight: float = 1.0
     reach: float = 1.5  # how far views stray from the tracked one
     perturbed_share: float = 0.25

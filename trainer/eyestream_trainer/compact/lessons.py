@@ -56,7 +56,7 @@ class Lessons:
         whole = seen[:, roles.indices(roles.corners)].all(1) & np.isfinite(shapes.coefficients).all((1, 2))
         for lid in map(roles.indices, (roles.upper, roles.lower)):
             whole &= seen[:, lid].sum(1) >= (_LID_SHARE if roles.corners else 1) * len(lid)
-        return replace(shapes, corners=np.where(whole[:, None], shapes.corners, np.nan))
+        return replace(shapes, corners=np.where(np.expand_dims(whole, 1), shapes.corners, np.nan))
 
     def examples(self, roles: Roles) -> Examples:
         """Return them as labels for the bundled model's own keypoints."""

@@ -95,7 +95,7 @@ class CompactNetwork(nn.Module):
         network = cls(weights["mixing"].clone() if "mixing" in weights else None)
         network.fold_batch_norm()
         network.load_state_dict({name: weights[name] for name in network.state_dict()})
-        return network.requires_grad_(True).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.requires_grad_(True).to(memory_format=torch.channels_last)
 
     def with_outputs(self, mixing: Tensor) -> "CompactNetwork":
         """Return a copy that gives other keypoints. Its extra ones know nothing yet."""

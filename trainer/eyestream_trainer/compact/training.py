@@ -45,7 +45,7 @@ def draw_batch(rendered: Examples, real: Examples, recipe: Recipe, rng: Generato
 def train(rendered: Examples, real: Examples, recipe: Recipe, checkpoint: Path) -> CompactNetwork:
     """Train a network from scratch, or go on from `checkpoint` if it exists."""
     torch.manual_seed(recipe.seed)
-    network = CompactNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = CompactNetwork().to(memory_format=torch.channels_last)
     filters = [weights for weights in network.parameters() if weights.ndim == 4]
     others = [weights for weights in network.parameters() if weights.ndim != 4]
     optimizers = [Muon(filters, recipe.filter_rate, 0.02), torch.optim.AdamW(others, recipe.other_rate, fused=True)]

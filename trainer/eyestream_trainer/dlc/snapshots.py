@@ -94,7 +94,7 @@ def _load_safely(path: Path) -> dict[str, Any]:
         import numpy as np
         import torch
 
-    scalar = np.float64(0).__reduce__()[0]  # snapshots keep their metrics as numpy's numbers
+    scalar: Any = np.float64(0).__reduce__()[0]  # snapshots keep their metrics as numpy's numbers
     allowed: list[Any] = [np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType, scalar]
     torch.serialization.add_safe_globals([*allowed, (scalar, "numpy.core.multiarray.scalar")])
     try:

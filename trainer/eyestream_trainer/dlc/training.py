@@ -80,7 +80,7 @@ def train_deeplabcut(
         loader.model_cfg.to_yaml(loader.model_config_path)
         loader.model_cfg.train_settings.epochs = epochs - done  # it counts on from the snapshot
         start = loader.model_folder / f"snapshot-{done:03}.pt" if done or recipe.start else None
-        if recipe.start and not done:
+        if start and recipe.start and not done:
             torch.save({"model": recipe.start.read_weights()}, start)  # without its epoch and its optimizer
         fix_seeds(recipe.seed + done)
         with (

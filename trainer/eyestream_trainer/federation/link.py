@@ -53,7 +53,7 @@ class Link:
         """Send each site its content, and return its reply, or why there is none."""
         sent = {self._send(Message(c, self._nodes[name], kind, ttl=timeout + 60)): name for name, c in contents.items()}
         replies: dict[str, RecordDict | str] = dict.fromkeys(contents, f"it did not answer within {timeout:g} s")
-        waiting, arriving, deadline = set(sent), {}, time.monotonic() + timeout
+        waiting, arriving, deadline = set(sent), dict[str, Message](), time.monotonic() + timeout
         while waiting and time.monotonic() < deadline:
             time.sleep(_POLL_S)
             arriving |= {

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import httpx
 from flwr.app import Message
@@ -49,7 +50,7 @@ class Connection:
         key, certificate = read_site_keys(keys)
         if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address):
             raise EyestreamError(f"--server takes HOST:PORT, not {address}")
-        guards = [
+        guards: list[Any] = [
             RuntimeVersionHttpInterceptor(component_name="SuperNode"),
             NodeAuthHttpInterceptor(key, key.public_key()),
         ]

@@ -57,7 +57,7 @@ def simulate(
     check_alike({name: site.description for name, site in members.items()})
     stranger = members.pop(names[-1]).outside() if len(members) > 2 else None
 
-    rows, federated = [], {}
+    rows, federated = [], Weights()
     total = 1 + rounds * (3 + len(members)) + 2 * len(members)
     for stage in counted(_stages(members, rounds, steps, privacy, seed), total, "training", on_step):
         rows += _scores(stage, members, stranger)
