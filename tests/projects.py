@@ -1,9 +1,13 @@
 """Labelled projects of rendered eyes."""
 
+import contextlib
 import hashlib
+import re
+import subprocess
 
 import numpy as np
 
+from clips import COMMAND
 from eyestream.video.encoding import write_video
 from eyestream_selection.layout import NAMES
 from eyestream_selection.project import Project, add_labelled
@@ -52,3 +56,15 @@ def make_clinic(folder, seed, labels=("patient", "screen")):
         "start,end,label\n" + "".join(f"{i / 2},{(i + 1) / 2},{labels[i % 2]}\n" for i in range(12))
     )
     return [labels[side] for side in sides]
+
+
+@contextlib.contextmanager
+def editor(*arguments, **options):
+    """Run `eyestream label`, and yield its address."""
+    with subprocess.Popen(
+        [*COMMAND, "label", *arguments, "--no-browser"], stdout=subprocess.PIPE, text=True, **options
+    ) as server:
+        try:
+            yield re.search(r"http\S+", server.stdout.readline())[0]
+        finally:
+            server.terminate()

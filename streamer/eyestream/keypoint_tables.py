@@ -92,6 +92,7 @@ def _csv_blocks(path: Path) -> Iterator[pd.DataFrame]:
         *(headings[name] for name in ("individuals", "bodyparts", "coords") if name in headings),
     ]
     header = pd.DataFrame(csv.reader([lines[n] for n in levels], delimiter=separator, skipinitialspace=True)).fillna("")
+    width = header.shape[1]
     used = np.flatnonzero(header.iloc[-1].str.strip().str.lower().isin(_COORDINATES)).tolist()
     if not used:
         raise EyestreamError(f"{path}: its coords row names no x or y column")
@@ -101,8 +102,12 @@ def _csv_blocks(path: Path) -> Iterator[pd.DataFrame]:
     options: dict[str, Any] = {"sep": separator, "decimal": decimal, "skipinitialspace": True, "na_values": MISSING}
     options |= {"header": None, "skiprows": first, "encoding_errors": "replace", "chunksize": _BLOCK_ROWS}
     try:
-        with pd.read_csv(path, names=range(used[-1] + 1), index_col=False, low_memory=False, **options) as reader:
+        with pd.read_csv(path, names=range(width + 1), index_col=False, low_memory=False, **options) as reader:
             for cells in reader:
+                if (surplus := cells.pop(width).notna()).any():
+                    raise EyestreamError(
+                        f"{path}: data row {surplus.argmax() + cells.index[0] + 1} has more cells than the heading"
+                    )
                 block = cells.dropna(how="all").set_index(list(range(used[0])))[used]
                 if len(block):
                     yield block.set_axis(pd.MultiIndex.from_arrays(header.to_numpy().tolist()), axis=1)

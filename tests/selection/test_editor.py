@@ -1,16 +1,12 @@
-import re
-import signal
-import subprocess
-
 import httpx
 import numpy as np
 import pytest
 
-from clips import COMMAND
 from eyestream_selection.layout import PUPIL_SLICE, ROLES
 from eyestream_selection.project import DRAFTS, Project
 from eyestream_selection.selecting import select
 from eyestream_selection.shapes import Shapes
+from projects import editor
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +20,8 @@ def project(clip, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def address(project):
-    with subprocess.Popen(
-        [*COMMAND, "label", project.path, "--no-browser"], stdout=subprocess.PIPE, text=True
-    ) as server:
-        yield re.search(r"http\S+", server.stdout.readline())[0]
-        server.send_signal(signal.SIGINT)
-    assert server.returncode == 0
+    with editor(project.path) as address:
+        yield address
 
 
 @pytest.fixture

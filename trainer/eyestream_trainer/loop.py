@@ -1,9 +1,10 @@
 """The training loop that every network here uses: seeded, checkpointed and resumable."""
 
+import contextlib
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +45,17 @@ def training_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+@contextlib.contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Treat tiny numbers, which are slow, as 0. numpy shares the setting, so it is put back."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_flushing_denormals()
 def run_steps(
     state: nn.Module,
     optimizers: Sequence[torch.optim.Optimizer],
@@ -54,7 +66,6 @@ def run_steps(
 
     A step's random numbers depend only on the seed and its number, so a resumed run equals an unbroken one.
     """
-    torch.set_flush_denormal(True)
     parts, first, steps = [state, *optimizers], 0, schedule.steps
     if schedule.checkpoint and schedule.checkpoint.exists():
         saved = torch.load(schedule.checkpoint, map_location="cpu", weights_only=True)
@@ -82,4 +93,3 @@ def run_steps(
             totals.clear()
         if schedule.on_step:
             schedule.on_step("training", step + 1, steps)
-    torch.set_flush_denormal(False)  # it is the thread's setting, and numpy shares it

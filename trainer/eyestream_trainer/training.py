@@ -1,5 +1,6 @@
 """`eyestream train`: from a labelled project to a model file."""
 
+import logging
 from pathlib import Path
 
 from eyestream.errors import EyestreamError, needing
@@ -15,6 +16,8 @@ from eyestream_trainer.dlc.conversion import convert
 from eyestream_trainer.dlc.snapshots import find_snapshot
 from eyestream_trainer.loop import Schedule, fingerprint
 from eyestream_trainer.model_files import model_target, save_model
+
+logger = logging.getLogger(__name__)
 
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_PER_FRAME = 400, 3000, 20
 
@@ -67,6 +70,7 @@ def train(
     recipe.check(opened)
     images = [fingerprint(picture) for folder in labels for picture in folder.pictures(colour=True)]
     work = target.with_suffix(f".deeplabcut-{fingerprint(recipe, images, *(folder.points for folder in labels))}")
+    logger.info("DeepLabCut works in %s; keep it to fine-tune --from it later", work)
     trained = train_deeplabcut(opened.keypoints, labels, recipe, work, on_step)
     explicit = Naming(**{role: ",".join(names) for role, names in roles.parts.items()})
     return convert(trained.path, target, naming=explicit, overwrite=True, on_step=on_step).roles

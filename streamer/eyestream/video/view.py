@@ -41,7 +41,9 @@ class View:
     @classmethod
     def recorded(cls, attributes: Mapping[str, Any]) -> "View":
         """Return the view that an eye's group in a result was tracked through."""
-        return cls(attributes["crop"] and Box(*attributes["crop"]), attributes["rotation"], attributes["zoom_each"])
+        return cls(
+            attributes["crop"] and Box(*attributes["crop"]), attributes["rotation"], attributes.get("zoom_each", False)
+        )
 
     def box(self, width: int, height: int) -> Box:
         """Return the crop for a frame of this size; an odd-sized still that it does not fit is taken whole."""

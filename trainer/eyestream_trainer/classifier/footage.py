@@ -14,7 +14,7 @@ from eyestream.recordings.sampling import pictures_at
 from eyestream.recordings.timeline import first_timestamp, read_timelines
 from eyestream.video.source import FrameSource, Picture
 from eyestream.video.view import Box, model_input
-from eyestream_trainer.classifier.spans import Span, check_apart, read_spans
+from eyestream_trainer.classifier.spans import Span, check_apart, plain_label, read_spans
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 REST = "other"  # the class of the frames between spans, where the spans have only one label
@@ -125,5 +125,5 @@ def _label_frames(video: Video, spans: list[Span], rest: str | None) -> Labelled
     seconds = video.seconds + 5e-4  # tables round to milliseconds
     latest = np.searchsorted([span.start for span in spans], seconds, "right") - 1
     inside = (latest >= 0) & (seconds < np.array([span.end for span in spans])[latest])
-    labels = np.where(inside, np.array([span.label for span in spans])[latest], (rest or "").casefold())
+    labels = np.where(inside, np.array([span.label for span in spans])[latest], plain_label(rest or ""))
     return LabelledVideo(video, np.arange(len(labels)), labels)[labels != ""]

@@ -1,6 +1,7 @@
 """Tables of labelled time spans: plain CSV, and the text exports of ELAN and BORIS."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -38,7 +39,7 @@ def read_spans(path: Path, tier: str | None = None) -> list[Span]:
     rows = _headless(table) if _find(table, rf"(?:{_START}|{_MOMENT}){_AFTER}") is None else _headed(table, tier)
     if "tier" in rows:
         rows = rows[rows.tier.str.casefold() == _one_tier(path, list(rows.tier.unique()), tier).casefold()]
-    rows = rows[rows.label.str.strip() != ""].assign(label=lambda r: r.label.str.split().str.join(" ").str.casefold())
+    rows = rows[rows.label.str.strip() != ""].assign(label=lambda r: r.label.map(plain_label))
     spans = [
         Span(row["start"], row["end"], row["label"], row.get("video", "").strip(), f"{path}, line {line}")
         for line, row in rows.to_dict("index").items()
@@ -52,6 +53,11 @@ def read_spans(path: Path, tier: str | None = None) -> list[Span]:
                 f"not run from {span.start:g} to {span.end:g} s"
             )
     return spans
+
+
+def plain_label(label: str) -> str:
+    """Spell a class one way, however it was typed."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def check_apart(spans: list[Span]) -> None:

@@ -1,5 +1,6 @@
 """`eyestream classify train`."""
 
+import logging
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ from eyestream_trainer.classifier.footage import LabelledVideo, read_labelled
 from eyestream_trainer.classifier.network import Classifier
 from eyestream_trainer.loop import Schedule, run_steps, training_device
 from eyestream_trainer.model_files import model_target, save_model
+
+logger = logging.getLogger(__name__)
 
 BACKBONE = "mobilenetv3_small_100.lamb_in1k"
 STEPS = 1000
@@ -178,6 +181,7 @@ def train_classifier(
             f"{spans}: training needs two classes or more, each in the first two thirds of a video, "
             f"but those hold only {', '.join(trained)}"
         )
+    logger.info("classes: %s", ", ".join(classes))
     classifier = build(settings.backbone, len(classes), settings.size)
     training, testing = activate(classifier, videos, settings, on_step)
     fit(classifier, training, Schedule(steps, seed, on_step=on_step))
