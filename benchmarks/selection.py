@@ -56,6 +56,12 @@ def humans():
     return Lessons(examples["picture"], points, np.ones((len(points), 2)))
 
 
+def people():
+    """Return real labelled frames of people: what a lab with another camera would augment."""
+    rows = meye.with_pupils().query("kind == 'human'").sample(_OLD_FRAMES, random_state=0)
+    return Lessons.of((row.picture, row.points, View()) for row in rows.itertuples())
+
+
 def errors_after(lessons, seed, tuning=None, steps=_STEPS):
     """Fine-tune as `eyestream train` does, and return each test frame's mean keypoint error."""
     torch.set_num_threads(1)
@@ -73,14 +79,14 @@ def _describe(features, lessons):
 
 def _arms(draws, guided_draws):
     """Yield each run's experiment, method and lessons."""
-    (pool, test), old, rng = mice(), humans(), np.random.default_rng(0)
+    (pool, test), old, rng = mice(), people(), np.random.default_rng(0)
     variants = list(product(range(len(old)), KINDS, STRENGTHS))
     perturbed = [perturb(old.pictures[row], old.points[row], kind, strength, rng) for row, kind, strength in variants]
     candidates = Lessons(*map(np.array, zip(*perturbed, strict=True)), np.ones((len(variants), 2)))
     kinds = np.array([kind for _, kind, _ in variants])
     for kind in (OWN, RESNET):
         features = Features(kind, viewer(), OUTPUT)
-        known, new, made = (_describe(features, lessons) for lessons in (old, pool, candidates))
+        known, labelled, new, made = (_describe(features, part) for part in (humans(), old, pool, candidates))
         _draw(kind, known, _describe(features, test))
         methods = {"guided": guided_draws, "nearest": 1} | ({"random": draws, "uniform": 2} if kind == OWN else {})
         for method, count in methods.items():
@@ -88,8 +94,9 @@ def _arms(draws, guided_draws):
             for seed in range(count):
                 yield "frames", name, pool[choosing.choose_frames(method, known, new, _FRAMES, seed)]
                 if method == "random" or (method != "uniform" and seed < 2):
-                    chosen = choosing.choose_augmentations(method, known, new, made, kinds, len(old), seed)
+                    chosen = choosing.choose_augmentations(method, labelled, new, made, kinds, len(old), seed)
                     yield "augmentations", name, Lessons.join([old, candidates[chosen]])
+    yield from [("augmentations", "none", old)] * 2
     inputs = [seen_through(picture[..., None], View(), (224, 224)) for picture in test.pictures[::6]]
     full, reduced = pdist(features.activations(inputs), "cosine"), pdist(_describe(features, test[::6]), "cosine")
     print(f"Reduced against full ResNet-50 distances: Spearman {scipy.stats.spearmanr(full, reduced).statistic:.3f}")
@@ -119,15 +126,15 @@ def _compare(runs):
     return table
 
 
-def main(draws: int = 10, guided_draws: int = 6, processes: int = 2):
+def main(draws: int = 10, guided_draws: int = 6, processes: int = 2, only: str = ""):
     """Print each method's error on the test frames."""
     OUTPUT.mkdir(parents=True, exist_ok=True)
-    arms, baseline = list(_arms(draws, guided_draws)), errors_after(None, 0)
+    arms = {seed: arm for seed, arm in enumerate(_arms(draws, guided_draws)) if only in ("", arm[0])}
+    baseline, runs = errors_after(None, 0), {}
     with ProcessPoolExecutor(processes, get_context("spawn")) as workers:
-        errors = workers.map(errors_after, [lessons for *_, lessons in arms], range(len(arms)))
-        runs = {experiment: {"baseline": [baseline]} for experiment in ("frames", "augmentations")}
-        for (experiment, method, _), found in zip(arms, errors, strict=True):
-            runs[experiment].setdefault(method, []).append(found)
+        errors = workers.map(errors_after, [lessons for *_, lessons in arms.values()], arms)
+        for (experiment, method, _), found in zip(arms.values(), errors, strict=True):
+            runs.setdefault(experiment, {"baseline": [baseline]}).setdefault(method, []).append(found)
     for experiment, methods in runs.items():
         print(
             f"\n{experiment}, "
