@@ -17,15 +17,17 @@ from eyestream.geometry.least_squares import UNKNOWNS, add_observation, solve
 # Lengths are in pixels of the network's input, unless they say otherwise.
 _COARSE_RAYS, _COARSE_SAMPLES, _COARSE_REACH = 24, 13, 3.5
 _FINE_RAYS, _FINE_SAMPLES, _FINE_REACH = 48, 9, 1.4
+_DENSE_RAYS, _DENSE_BELOW = 144, 0.7  # a last pass, for an edge of which less than this share shows
+_COARSE, _FINE, _DENSE = range(3)
 _COARSE_PASSES = 3  # at most; one is enough unless the network was far off
 _MIN_STEP = 0.8  # frame pixels between samples
 _MIN_RAY_SHARE = 0.3
 _LID_MARGIN = 2.5  # rays fade out over this distance from a lid, whose own position is uncertain
 _GLINT_CONTRASTS = 1.0  # this far above the brighter of pupil and iris, in steps between the two, is a glint
-_SHAPE_WEIGHT = 0.04  # of the prior shape when every ray is lost, against 1 for a full set of rays
+_SHAPE_WEIGHT = 1.0  # in rays: what the prior shape counts for when every ray is lost
 _SHAPE_NOISE = 0.06  # of the radius: the network cannot tell this little elongation from none
 _REWEIGHTINGS = 4
-_TURNS = np.arange(_FINE_RAYS) * 2 * np.pi / _FINE_RAYS
+_TURNS = np.arange(_DENSE_RAYS) * 2 * np.pi / _DENSE_RAYS
 _DIRECTIONS = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
 # Columns of the table of rays.
 _X, _Y, _NORMAL_X, _NORMAL_Y, _SIZE, _STRETCH, _SHEAR, _WEIGHT, _OFFSET = range(9)
@@ -47,7 +49,7 @@ def refine_pupils(frames: Array, ellipses: Array, corners: Array, coefficients: 
     zoom
         Frame pixels per pixel of the network's input, which sets how far to search.
     """
-    all_rays, all_profiles = np.empty((_FINE_RAYS, 9)), np.empty((_FINE_RAYS, _COARSE_SAMPLES))
+    all_rays, all_profiles = np.empty((_DENSE_RAYS, 9)), np.empty((_DENSE_RAYS, _COARSE_SAMPLES))
     outline, equations, change = np.empty(UNKNOWNS), np.empty((UNKNOWNS, UNKNOWNS + 1)), np.empty(UNKNOWNS)
     for frame in range(len(frames)):
         if math.isnan(ellipses[frame, 0]):
@@ -55,16 +57,15 @@ def refine_pupils(frames: Array, ellipses: Array, corners: Array, coefficients: 
         _to_outline(ellipses[frame], outline)
         keep = max(1 - _SHAPE_NOISE * outline[2] / math.hypot(outline[3], outline[4] + 1e-12), 0.0) / outline[2]
         shape = (outline[3] * keep, outline[4] * keep)
-        fine, pupil, iris = False, 0.0, 0.0
-        for attempt in range(_COARSE_PASSES + 1):
-            count, samples, reach = (
-                (_FINE_RAYS, _FINE_SAMPLES, _FINE_REACH) if fine else (_COARSE_RAYS, _COARSE_SAMPLES, _COARSE_REACH)
-            )
+        stage, pupil, iris = _COARSE, 0.0, 0.0
+        for attempt in range(_COARSE_PASSES + 2):
+            count = (_COARSE_RAYS, _FINE_RAYS, _DENSE_RAYS)[stage]
+            samples, reach = (_COARSE_SAMPLES, _COARSE_REACH) if stage == _COARSE else (_FINE_SAMPLES, _FINE_REACH)
             step = max(min(reach * zoom, 0.4 * ellipses[frame, 3]) / (samples // 2), _MIN_STEP)
             rays, profiles = all_rays[:count], all_profiles[:count]
             _cast_rays(outline, corners[frame], coefficients[frame], _LID_MARGIN * zoom, rays)
             _sample(frames[frame], rays, samples, step, profiles)
-            if not fine:
+            if stage == _COARSE:
                 pupil, iris = _median(profiles, 0, rays), _median(profiles, samples - 1, rays)
             _find_edges(profiles, samples, step, pupil, iris, rays)
             moved = _refit(outline, shape, rays, step, equations, change)
@@ -75,9 +76,10 @@ def refine_pupils(frames: Array, ellipses: Array, corners: Array, coefficients: 
             if not math.hypot(outline[3], outline[4]) < 0.8 * outline[2]:
                 break
             _to_ellipse(outline, ellipses[frame])
-            if fine:
+            if stage == _DENSE or (stage == _FINE and rays[:, _WEIGHT].mean() > _DENSE_BELOW):
                 break
-            fine = moved < 2.5 * step or attempt == _COARSE_PASSES - 1
+            if stage == _FINE or moved < 2.5 * step or attempt == _COARSE_PASSES - 1:
+                stage += 1
 
 
 @compiled
@@ -98,9 +100,9 @@ def _to_ellipse(outline: Array, ellipse: Array) -> None:
 def _cast_rays(outline: Array, ends: Array, lids: Array, margin: float, rays: Array) -> None:
     """Fill `rays` with points round the outline, their normals, how r, p and q move them, and their weights."""
     x, y, r, p, q = outline[0], outline[1], outline[2], outline[3], outline[4]
-    margins = half_width(ends) / margin
+    margins, spacing = half_width(ends) / margin, _DENSE_RAYS // len(rays)
     for ray in range(len(rays)):
-        dx, dy = _DIRECTIONS[ray * (_FINE_RAYS // len(rays)), 0], _DIRECTIONS[ray * (_FINE_RAYS // len(rays)), 1]
+        dx, dy = _DIRECTIONS[ray * spacing, 0], _DIRECTIONS[ray * spacing, 1]
         nx, ny = (r - p) * dx - q * dy, (r + p) * dy - q * dx
         inverse = 1 / math.sqrt(nx * nx + ny * ny)
         nx, ny = nx * inverse, ny * inverse
@@ -208,7 +210,7 @@ def _refit(
                 )
                 add_observation(equations, terms, rays[ray, _OFFSET], weight)
                 total += weight
-        prior = _SHAPE_WEIGHT * len(rays) * (1 - total / len(rays)) ** 4
+        prior = _SHAPE_WEIGHT * (1 - total / len(rays)) ** 4
         add_observation(equations, (0.0, 0.0, -shape[0], 1.0, 0.0), shape[0] * outline[2] - outline[3], prior)
         add_observation(equations, (0.0, 0.0, -shape[1], 0.0, 1.0), shape[1] * outline[2] - outline[4], prior)
         if total < _MIN_RAY_SHARE * len(rays) or solve(equations, UNKNOWNS, change) < UNKNOWNS:
