@@ -14,7 +14,7 @@ if not PYTHON.exists():
 for arguments in (
     # The lock file is complete. pip must not resolve it, as it overrides Flower's pin of `packaging`.
     ["pip", "install", "--quiet", "--no-deps", "-r", "requirements.lock", "-e", "."],
-    ["pytest", *sys.argv[1:]],
+    ["pytest", "--numprocesses=2", "--dist=loadfile", *sys.argv[1:]],
 ):
     if status := subprocess.run([PYTHON, "-m", *arguments], cwd=ROOT).returncode:
         sys.exit(status)

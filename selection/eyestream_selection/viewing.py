@@ -10,7 +10,6 @@ import numpy as np
 
 from eyestream.compiled import Array
 from eyestream.inference.model import DEFAULT_MODEL, load_model
-from eyestream.pipeline.framing import framer_for
 from eyestream.pipeline.measuring import Measurer, to_grey
 from eyestream.pipeline.settings import Settings
 from eyestream.video.view import ROTATIONS, Box, View, model_input
@@ -26,7 +25,7 @@ class Viewer:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.measurer = Measurer([load_model(n) for n in settings.model_names], settings.device, settings.cores)
-        self.framer = framer_for(self.measurer)
+        self.framer = self.measurer.framer
 
     @cached_property
     def quick(self) -> "Viewer":

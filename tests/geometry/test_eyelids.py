@@ -98,7 +98,7 @@ def test_degenerate_points_give_no_lids(value):
 
 @given(eyes, st.floats(0, 3))
 def test_visible_share_matches_counting_points(eye, slant):
-    eye = replace(eye, foreshortening=0.6, slant=slant)
+    eye = replace(eye, foreshortening=0.6, slant=slant, margins=(0, 0))
     centre, shape = eye.pupil(SIZE)
     axes, radii, _ = np.linalg.svd(shape)
     ellipse = np.array([[*centre, *2 * radii, np.degrees(np.arctan2(axes[1, 0], axes[0, 0]))]])

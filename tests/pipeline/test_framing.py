@@ -52,6 +52,13 @@ def test_zooms_in_on_a_small_eye_and_keeps_it_through_slip(eyes, tmp_path):
     np.testing.assert_allclose(centres(eye), [true.pupil(640)[0] for true in small], atol=1)
 
 
+@pytest.mark.parametrize(("above", "beside", "level"), [(32, 0, 0), (0, 48, 255), (48, 48, 0)])
+def test_bars_round_the_picture_change_nothing(frames, tracked, tmp_path, above, beside, level):
+    eye = track(np.pad(frames[:20], [(0, 0), (above, above), (beside, beside)], constant_values=level), tmp_path)["eye"]
+    np.testing.assert_allclose(eye.attrs["crop"], [beside, above, SIZE, SIZE], atol=12)
+    np.testing.assert_allclose(eye.aperture, tracked.aperture[:20], rtol=0.06)
+
+
 def test_crop_and_rotate_override_the_choice(frames, tracked, tmp_path):
     eye = track(frames[:20], tmp_path, crop=(10, 20, 170, 150), rotate=180)["eye"]
     assert (eye.attrs["crop"], eye.attrs["rotation"]) == ([10, 20, 170, 150], 180)
@@ -65,13 +72,11 @@ def test_two_eyes_side_by_side_are_both_tracked(frames, tracked, tmp_path):
     np.testing.assert_allclose(centres(result["eye_2"]) - [SIZE, 0], centres(tracked)[60:90], atol=0.7)
 
 
-def test_each_still_of_mixed_sizes_is_zoomed_in_on(frames, eyes, tmp_path):
+def test_each_still_of_mixed_sizes_is_zoomed_in_on(eyes, tmp_path):
     (tmp_path / "stills").mkdir()
-    shifts = np.array([[100 + 40 * i, 300 - 30 * i] for i in range(8)])
-    for i, (x, y) in enumerate(shifts):
-        cv2.imwrite(
-            tmp_path / "stills" / f"{i}.png", np.pad(frames[10 * i], [(y, 400 - y + i), (x, 420 - x)], "median")
-        )
+    small = [replace(eyes[20 * i], half_width=0.06, centre=(0.25 + 0.1 * i, 0.7 - 0.08 * i)) for i in range(6)]
+    for i, still in enumerate(film(small, 640, seed=4)):
+        cv2.imwrite(tmp_path / "stills" / f"{i}.png", still[: 640 - i])
     eye = quietly(tmp_path / "stills", tmp_path / "out.zarr")["eye"]
-    true = np.array([eyes[10 * i].lid_points(SIZE, 100) for i in range(8)]) + shifts[:, None, None]
-    assert eye.attrs["zoom_each"] and np.median(abs(eyestream.lid_curves(eye).values - true)[..., 1]) < 1.2
+    true = np.array([one.lid_points(640, 100) for one in small])
+    assert eye.attrs["zoom_each"] and np.median(abs(eyestream.lid_curves(eye).values - true)[..., 1]) < 2

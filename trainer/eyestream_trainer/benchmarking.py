@@ -22,7 +22,6 @@ from eyestream.inference.openvino_engine import processor_name
 from eyestream.outputs import check_free, writing
 from eyestream.pipeline.api import track_many
 from eyestream.pipeline.chunks import Waiting, cut_chunks, decode_chunk
-from eyestream.pipeline.framing import framer_for
 from eyestream.pipeline.measuring import Measurer
 from eyestream.pipeline.planning import choose_views, framing_sample
 from eyestream.pipeline.settings import PathLike, Settings
@@ -113,7 +112,7 @@ def _measure(video: Path, settings: Settings, seconds: float, store: Path) -> Ra
         raise EyestreamError(f"{video}: it holds several recordings; name one")
     timeline, cores = read_timelines(recording, None, None)[0][0], settings.cores
     measurer = Measurer([load_model(name) for name in settings.model_names], settings.device, cores)
-    views = choose_views(timeline, framing_sample(timeline), settings, framer_for(measurer))
+    views = choose_views(timeline, framing_sample(timeline), settings, measurer.framer)
     source = next(reel.source for reel in timeline.reels if reel.source)
     chunks = list(cut_chunks(0, source, np.arange(source.count), views, lambda: None))
     pieces = (piece for chunk in chunks for piece in decode_chunk(chunk, measurer, lambda *_: None))

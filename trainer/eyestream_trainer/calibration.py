@@ -57,8 +57,8 @@ def calibrate(content: bytes, frames: list[Array], on_step: OnStep | None) -> tu
     if not (np.median(deviation) <= MAX_DEVIATION_PX and change <= MAX_LIKELIHOOD_CHANGE):
         raise EyestreamError(
             f"as int8, keypoints move by {np.median(deviation):.2f} px and likelihoods by {change:.2f} (median), "
-            "beyond "
-            f"the bounds of {MAX_DEVIATION_PX} px and {MAX_LIKELIHOOD_CHANGE}; convert without --int8, or use distill"
+            f"beyond the bounds of {MAX_DEVIATION_PX} px and {MAX_LIKELIHOOD_CHANGE}; "
+            "convert without --int8, or use distill"
         )
     return int8_content, Calibration(exact_s / rounded_s, *np.quantile(deviation, [0.5, 0.95]).tolist())
 

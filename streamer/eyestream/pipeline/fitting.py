@@ -41,7 +41,7 @@ def fit_keypoints(
         # Our network sees the eye as a whole, so each part is evidence for the other.
         lids_seen = lid_confidence.mean(1)
         ellipses[lids_seen < _LIDS_FOR_A_PUPIL] = np.nan
-        doubtful = np.isnan(ellipses[:, 0]) & (lids_seen < _LIDS_WITHOUT_A_PUPIL)
+        doubtful = np.isnan(ellipses[:, 0]) & ((lids_seen < _LIDS_WITHOUT_A_PUPIL) | np.isnan(aperture))
         corners[doubtful] = coefficients[doubtful] = aperture[doubtful] = np.nan
         refine_pupils(crops, ellipses, corners, coefficients, zoom)
 

@@ -7,11 +7,10 @@ from itertools import product
 import numpy as np
 
 from eyestream.compiled import Array
-from eyestream.inference.engine import Engine, start_engine
+from eyestream.inference.engine import Engine
 from eyestream.inference.model import Model
-from eyestream.pipeline.measuring import Measurer
 from eyestream.video.view import Box, View, model_input, to_crop_pixels
-from eyestream.video.zoom import MARGINS, SMALL_EYE, SMALLEST_WINDOW, crop_round
+from eyestream.video.zoom import MARGINS, SMALL_EYE, SMALLEST_WINDOW, crop_round, inside_bars
 
 _SURE = 0.45  # a sighting's score from which it counts as an eye
 _MAX_SQUEEZE = 1.55  # the model was not shown frames much further from square than this
@@ -44,8 +43,9 @@ class Framer:
     ) -> list[View]:
         """Return a view of each eye in `region` of the frames, from left to right; at least one.
 
-        The crop stays `region` unless `search` is set and finds a small eye, or two.
+        The crop stays `region` unless `search` is set and finds padding, a small eye, or two.
         """
+        region = inside_bars(frames, region) if search else region
         rotation, whole = self._best_rotation(frames, region, rotations, usual)
         seen = whole.score > _SURE
         large = seen.mean() > 0.4 and np.median(whole.width[seen]) > SMALL_EYE * max(region[2:])
@@ -122,14 +122,6 @@ class Framer:
             width=np.linalg.norm(ends[:, :, 1] - ends[:, :, 0], axis=2) + 1e-3,
             upright=np.log(upright / (1 - upright)),
         )
-
-
-def framer_for(measurer: Measurer) -> Framer | None:
-    """Return a framer if the measurer has one model that can choose its view. It runs on the CPU on any device."""
-    model, *others = measurer.models
-    if others or "sighting" not in model.outputs:
-        return None
-    return Framer(model, measurer.engines[0] if measurer.device == "cpu" else start_engine(model, "cpu", 1))
 
 
 def _windows(region: Box) -> list[Box]:

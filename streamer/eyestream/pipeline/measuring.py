@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, islice
 
 import numpy as np
@@ -12,6 +13,7 @@ from eyestream.inference.engine import start_engine
 from eyestream.inference.model import Model
 from eyestream.inference.roles import Roles
 from eyestream.pipeline.fitting import fit_keypoints
+from eyestream.pipeline.framing import Framer
 from eyestream.results.layout import Status, blank_rows
 from eyestream.video.view import Box, View, model_input, to_crop_pixels
 from eyestream.video.zoom import EYE_PUPILS, MARGINS, SMALL_EYE, crop_round
@@ -68,6 +70,14 @@ class Measurer:
             "device": self.device,
             "precision": " and ".join(dict.fromkeys(engine.precision for engine in self.engines)),
         }
+
+    @cached_property
+    def framer(self) -> Framer | None:
+        """A framer, if there is one model and it can choose its view. It runs on the CPU on any device."""
+        model, *others = self.models
+        if others or "sighting" not in model.outputs:
+            return None
+        return Framer(model, self.engines[0] if self.device == "cpu" else start_engine(model, "cpu", 1))
 
     def batch_size(self, box: Box) -> int:
         """Return how many crops of this size make a batch."""
@@ -127,13 +137,17 @@ class Measurer:
 
     def _look_closer(self, batch: Batch, row: int, record: Array) -> Array:
         """Measure a still again round its eye, if that is small, and keep the answer if there is one."""
-        outline = (*self.roles.corners, *self.roles.upper, *self.roles.lower)
-        points = record["keypoints"][self.roles.indices(outline or self.roles.pupil)]
-        width = np.linalg.norm(points[:, None] - points, axis=2).max() * (1 if outline else EYE_PUPILS)
-        if not width < SMALL_EYE * max(batch.box[2:]):
-            return record
-        box = crop_round(np.array([[*points.mean(0), width]]), batch.box, MARGINS[0])
-        [closer] = self.measure([batch.crops[row]], View(box, batch.view.rotation))
+        assert self.framer
+        still, rotation = batch.crops[row], batch.view.rotation
+        view, *_ = self.framer.choose([still], batch.box, [rotation], None, search=True)
+        if view.crop == batch.box:  # the search finds only open eyes, so go by where the lids seemed to be
+            outline = (*self.roles.corners, *self.roles.upper, *self.roles.lower)
+            points = record["keypoints"][self.roles.indices(outline or self.roles.pupil)]
+            width = np.linalg.norm(points[:, None] - points, axis=2).max() * (1 if outline else EYE_PUPILS)
+            if not width < SMALL_EYE * max(batch.box[2:]):
+                return record
+            view = View(crop_round(np.array([[*points.mean(0), width]]), batch.box, MARGINS[0]), rotation)
+        [closer] = self.measure([still], view)
         return closer if closer["status"] == Status.TRACKED else record
 
     def _fit(self, batch: Batch, keypoints: Array) -> Array:

@@ -13,7 +13,7 @@ from eyestream.errors import EyestreamError, describe
 from eyestream.inference.model import Model, load_model
 from eyestream.pipeline.chunks import RECORDING_ERRORS, Chunk, ChunkEnd, Measured
 from eyestream.pipeline.cluster import ClusterWorkers
-from eyestream.pipeline.framing import Framer, framer_for
+from eyestream.pipeline.framing import Framer
 from eyestream.pipeline.job import Job, Outcome, Setup
 from eyestream.pipeline.measuring import Measurer
 from eyestream.pipeline.settings import Settings
@@ -75,10 +75,9 @@ def _start_workers(models: list[Model], settings: Settings) -> tuple[Workers, Fr
     # One more than the cores that this process may use, so that none idles while a thread waits for the GIL.
     threads = settings.threads or settings.cores + 1
     measurer = Measurer(models, "cpu" if settings.scheduler else settings.device, threads)
-    framer = framer_for(measurer)
     if settings.scheduler:
-        return ClusterWorkers(settings.scheduler, settings.model_names, models, settings.device), framer
-    return LocalWorkers(measurer, threads), framer
+        return ClusterWorkers(settings.scheduler, settings.model_names, models, settings.device), measurer.framer
+    return LocalWorkers(measurer, threads), measurer.framer
 
 
 class _Coordinator:

@@ -1,4 +1,7 @@
-"""When an eye is small enough to zoom in on, and the crop that does it."""
+"""Crops that bring an eye closer: inside any padding, and round an eye that is small."""
+
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -9,6 +12,23 @@ SMALL_EYE = 0.3  # of the frame's longer side: a narrower eye is worth zooming i
 MARGINS = (0.7, 0.35)  # eye widths kept clear round every sighting, for slip
 SMALLEST_WINDOW = 72  # pixels
 EYE_PUPILS = 2.5  # an eye's width in pupil diameters, where its lids are not known
+_BAR_LEVELS = 4  # a row or column that varies no more than this, along it and over time, is padding
+_THINNEST_BAR = 0.015  # of the frame's side
+_RINGING = 6  # pixels at a bar's edge that compression keeps from being flat
+
+
+def inside_bars(frames: Sequence[Array], region: Box) -> Box:
+    """Return `region` without the flat bars that editors and capture cards pad video with. They mislead the model."""
+    darkest, brightest = (reduce(extreme, map(region.cut, frames)) for extreme in (np.minimum, np.maximum))
+    spans = []
+    for origin, length, along in ((region.x, region.width, (0, 2)), (region.y, region.height, (1, 2))):
+        lively = np.flatnonzero(brightest.max(along) - darkest.min(along) > _BAR_LEVELS)
+        bars = (int(lively[0]), length - 1 - int(lively[-1])) if len(lively) else (0, 0)
+        before, after = (bar + _RINGING if bar > _THINNEST_BAR * length else 0 for bar in bars)
+        inner = length - before - after
+        spans.append((origin + before, inner) if inner >= SMALLEST_WINDOW else (origin, length))
+    (x, width), (y, height) = spans
+    return Box(x, y, width, height)
 
 
 def crop_round(sightings: Array, region: Box, margin: float) -> Box:
