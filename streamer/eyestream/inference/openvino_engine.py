@@ -1,18 +1,14 @@
 """Inference on CPUs, with OpenVINO."""
 
-import sys
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import openvino
 
 from eyestream.compiled import Array
-
-# OpenVINO reports its own import over the network unless this module cannot be imported. Its model
-# converter, which we do not use, is what imports it.
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-import openvino  # noqa: E402
+from eyestream.inference.winograd import speed_up_convolutions
 
 _PIXELS_PER_BATCH = 32 * 96 * 96  # larger batches fall out of the cache, and delay Ctrl-C on slow models
 _COMPILED_SHAPES = 4
@@ -33,6 +29,7 @@ def compile_for_cpu(content: bytes, shape: Sequence[int], threads: int, streams:
     """Compile for one input shape, so that up to `streams` callers at once share `threads` cores."""
     graph = read_graph(content)
     graph.reshape(list(shape))
+    speed_up_convolutions(graph)
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # it would pick bfloat16 where the processor has it
         "NUM_STREAMS": streams,
