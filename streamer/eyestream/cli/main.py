@@ -60,4 +60,5 @@ def main() -> None:
     except (EyestreamError, OSError) as error:
         sys.exit(f"error: {describe(error)}")
     finally:
-        gc.freeze()  # spares the interpreter a last, pointless collection
+        if "torch" not in sys.modules:  # its Triton would list every uncollected object as a leak
+            gc.freeze()  # spares the interpreter a last, pointless collection
