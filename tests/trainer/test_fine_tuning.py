@@ -144,3 +144,5 @@ def test_evaluation_gives_the_errors_that_were_put_in(tmp_path):
     assert 0.5 < errors.lid_surface.iloc[0] < 2 and errors.pupil_centre.iloc[2] == np.inf  # no answer on a black frame
     assert summary.within_10px.pupil_centre == 0.667 and "lid_hausdorff" in run.stdout
     assert len(list((tmp_path / "out").glob("*.png"))) == 3
+    with pytest.raises(EyestreamError, match="--features vgg is unknown"):
+        evaluate(model, project.path, trained_on=tmp_path / "old", features="vgg")

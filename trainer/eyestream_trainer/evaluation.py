@@ -32,6 +32,7 @@ def evaluate(
     output: PathLike | None = None,
     *,
     trained_on: PathLike | None = None,
+    features: str = DEFAULT_FEATURES,
     naming: Naming | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -40,7 +41,8 @@ def evaluate(
     """Return each labelled image's errors in pixels: NaN where it has no label, infinite where there is no answer.
 
     The model sees each folder through the crop and rotation that it would choose for that video. Tables and
-    plots go into the folder `output`; with `trained_on`, a project, they include error against distance from it.
+    plots go into the folder `output`; with `trained_on`, a project, they include error against distance from it,
+    in the `features` that `select` offers.
     """
     names = ["errors.csv", "summary.csv", "detection.png", *(["map.png", "distance.png"] if trained_on else [])]
     paths = [Path(output) / name for name in names] if output else []
@@ -53,6 +55,8 @@ def evaluate(
             f"{opened.path / 'config.yaml'}: it labels {', '.join(roles.keypoints)}, "
             f"but {model} finds {', '.join(own.keypoints)}"
         )
+    old = Project.open(trained_on).required_labels() if trained_on else []
+    describer = Features(features, viewer.quick) if trained_on else None
     tables = []
     for folder in counted(labels, len(labels), "measuring", on_step):
         pictures = folder.pictures(viewer.measurer.colour)
@@ -62,7 +66,7 @@ def evaluate(
     if paths:
         figures = [
             _draw_detection(errors),
-            *(_draw_by_distance(errors, labels, trained_on, viewer.quick) if trained_on else []),
+            *(_draw_by_distance(errors, labels, old, viewer.quick, describer) if describer else []),
         ]
         with writing(paths, overwrite) as (table, summary, *plots):
             errors.round(3).to_csv(table)
@@ -120,8 +124,9 @@ def _draw_detection(errors: pd.DataFrame) -> Figure:
     return figure
 
 
-def _draw_by_distance(errors: pd.DataFrame, labels: list[Labels], trained_on: PathLike, viewer: Viewer) -> list[Figure]:
-    features, learnt = Features(DEFAULT_FEATURES, viewer), Project.open(trained_on).required_labels()
+def _draw_by_distance(
+    errors: pd.DataFrame, labels: list[Labels], learnt: list[Labels], viewer: Viewer, features: Features
+) -> list[Figure]:
     old, new = (np.concatenate(describe_labelled(folders, viewer, features)) for folders in (learnt, labels))
     values, meaning = errors.iloc[:, 0].to_numpy(), f"{errors.columns[0].replace('_', ' ')} error, px"
     return [draw_map(old, new, values, meaning), draw_error_by_distance(distance_from(old, new), values, meaning)]

@@ -20,6 +20,7 @@ from eyestream.cli.options import (
 )
 from eyestream.cli.steps import step_bar
 from eyestream.errors import needing
+from eyestream_selection.cli import FeatureKind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,6 +137,7 @@ def evaluate(
     trained_on: Annotated[
         Path | None, Option(metavar="PROJECT", help="Also plot error against distance from this project's frames.")
     ] = None,
+    features: FeatureKind = "model",
     device: Device = "auto",
     role: RoleOptions = None,
     overwrite: Overwrite = False,
@@ -149,6 +151,7 @@ def evaluate(
             project,
             output,
             trained_on=trained_on,
+            features=features,
             naming=parse_roles(role),
             device=device,
             overwrite=overwrite,
