@@ -25,7 +25,7 @@ from eyestream_trainer.dlc.conversion import convert
 from eyestream_trainer.evaluation import evaluate, summarize
 
 MODELS = {name: FOLDER / f"{name}.onnx" for name in ("float32", "int8", "distilled")}
-_SECONDS, _LOOPED_FRAMES = 4, 30_000
+_SECONDS, _LOOPED_FRAMES = 20, 30_000
 
 
 def make_models():
@@ -36,7 +36,7 @@ def make_models():
     if not MODELS["int8"].exists():
         print(convert(snapshot, MODELS["int8"], int8=[lesson]).int8, flush=True)
     if not MODELS["distilled"].exists():
-        print(summarize(distill(MODELS["float32"], [lesson], MODELS["distilled"], frames=300).kept_out).to_string())
+        print(summarize(distill(MODELS["float32"], [lesson], MODELS["distilled"]).kept_out).to_string())
 
 
 def _their_keypoints(folder):
