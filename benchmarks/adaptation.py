@@ -4,7 +4,7 @@ import shutil
 
 import typer
 
-from benchmarks import WORK, meye
+from benchmarks import WORK, meye, teacher
 from benchmarks.accuracy import pupils, tracking
 from benchmarks.clips import RATE, encoded, looped
 from benchmarks.processes import EYESTREAM, timed
@@ -23,6 +23,10 @@ def costs():
     hour = looped(clip, 3600 * RATE)
     for features in ("model", "resnet50"):
         _show(f"select, {features} features", "select", hour, "--project", FOLDER / features, "--features", features)
+    varied = teacher.video(40, seed=2)  # the hour repeats its frames, so the cache spares most of ResNet's work there
+    _show(
+        "resnet50 features, no frame twice", "select", varied, "--project", FOLDER / "varied", "--features", "resnet50"
+    )
     project = meye.write_project(
         FOLDER / "520", meye.with_pupils().query("kind == 'human'").sample(520, random_state=0)
     )
