@@ -17,11 +17,11 @@ from eyestream_trainer.rendering.videos import Blink
 OUTPUT = WORK / "analysis"
 
 
-def lively_hour():
+def lively_hour(path):
     """Return the tracked hour with 20 blinks a minute and fresh noise: its looped video has too little of both."""
     if not HOUR_STORE.exists():
         track(neon_recording(3600 * RATE), output=HOUR_STORE)
-    store, rng = shutil.copytree(HOUR_STORE, OUTPUT / "hour.zarr"), np.random.default_rng(0)
+    store, rng = shutil.copytree(HOUR_STORE, path), np.random.default_rng(0)
     time, closure = np.arange(3600 * RATE) / RATE, np.zeros(3600 * RATE)
     for onset in np.arange(1, 3598, 3) + rng.random(1199):
         rows = slice(int(onset * RATE), int((onset + 1) * RATE))
@@ -37,7 +37,7 @@ def lively_hour():
 def main():
     """Time each as a whole process, and blink finding from Python too."""
     shutil.rmtree(OUTPUT, ignore_errors=True)
-    store, find_blinks = lively_hour(), eyestream.find_blinks
+    store, find_blinks = lively_hour(OUTPUT / "hour.zarr"), eyestream.find_blinks
     print(
         "find_blinks: "
         f"{timeit.timeit(lambda: find_blinks(store), number=1):.2f} s for {len(find_blinks(store)):,} events"

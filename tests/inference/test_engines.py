@@ -109,3 +109,18 @@ def test_an_int8_file_of_other_weights_is_not_used(tmp_path):
 
 def test_the_bundled_weights_are_small():
     assert 0 < sum(path.stat().st_size for path in BUNDLED_FOLDER.glob("*.onnx")) < 4_000_000
+
+
+def test_a_process_may_first_infer_from_two_threads_at_once():
+    program = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from eyestream.inference.engine import start_engine
+from eyestream.inference.model import BUNDLED_FOLDER, Graph
+engine = start_engine(Graph((BUNDLED_FOLDER / "compact.onnx").read_bytes()), "cpu", 2)
+sys.setswitchinterval(1e-6)
+print(len(list(ThreadPoolExecutor(2).map(engine.infer, np.zeros((2, 1, 96, 96, 1), np.uint8), [1, 1]))))
+"""
+    for _ in range(3):  # a race, which an unready engine loses most times
+        assert subprocess.check_output([sys.executable, "-c", program], timeout=60).strip() == b"2"

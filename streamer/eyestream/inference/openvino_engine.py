@@ -13,6 +13,8 @@ from eyestream.inference.winograd import speed_up_convolutions
 _PIXELS_PER_BATCH = 32 * 96 * 96  # larger batches fall out of the cache, and delay Ctrl-C on slow models
 _COMPILED_SHAPES = 4
 _core = openvino.Core()
+# OpenVINO sets up its link to numpy at the first use of a tensor's data, and deadlocks if two threads do that at once.
+_ = openvino.Tensor(openvino.Type.u8, [1]).data
 
 
 def processor_name() -> str:
