@@ -55,8 +55,8 @@ def test_zooms_in_on_a_small_eye_and_keeps_it_through_slip(eyes, tmp_path):
 @pytest.mark.parametrize(("above", "beside", "level"), [(32, 0, 0), (0, 48, 255), (48, 48, 0)])
 def test_bars_round_the_picture_change_nothing(frames, tracked, tmp_path, above, beside, level):
     eye = track(np.pad(frames[:20], [(0, 0), (above, above), (beside, beside)], constant_values=level), tmp_path)["eye"]
-    np.testing.assert_allclose(eye.attrs["crop"], [beside, above, SIZE, SIZE], atol=12)
-    np.testing.assert_allclose(eye.aperture, tracked.aperture[:20], rtol=0.06)
+    assert eye.attrs["crop"] == [beside, above, SIZE, SIZE]
+    np.testing.assert_allclose(eye.aperture, tracked.aperture[:20], rtol=0.01)
 
 
 def test_crop_and_rotate_override_the_choice(frames, tracked, tmp_path):

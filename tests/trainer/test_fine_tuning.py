@@ -50,7 +50,7 @@ def few_rendered_eyes():
 def tuned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tuned")
     before = digest(head_project(folder / "project", 12, seed=0).path)
-    train(folder / "project", folder / "model.onnx", steps=250)
+    train(folder / "project", folder / "model.onnx")
     assert digest(folder / "project") == before
     return folder / "model.onnx"
 
@@ -61,7 +61,8 @@ def test_a_fine_tuned_model_learns_the_projects_own_keypoints_and_frames_video_a
     eye = eyestream.track(tmp_path / "head.mp4", tmp_path / "out.zarr", model=tuned)["eye"]
     errors = np.nanmedian(np.linalg.norm(eye.keypoints.values - labels.points, axis=2), 0)
     assert list(eye.keypoint) == [*LIDS, *PUPIL, "brow"] and eye.attrs["crop"][2] < 300
-    assert errors[3] < LOWER_BY / 2 and errors[4:10].max() < 2.5 and errors[10] < 8
+    assert errors[:4].max() < 4 and errors[4:10].max() < 2.5 and errors[10] < 8  # lid points slide along their lid
+    assert abs(np.median(eye.keypoints.values[:, 3, 1] - labels.points[:, 3, 1])) < LOWER_BY / 4
 
 
 def test_a_fine_tuned_model_still_tracks_another_camera(tuned, tmp_path):

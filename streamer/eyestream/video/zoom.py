@@ -14,7 +14,7 @@ SMALLEST_WINDOW = 72  # pixels
 EYE_PUPILS = 2.5  # an eye's width in pupil diameters, where its lids are not known
 _BAR_LEVELS = 4  # a row or column that varies no more than this, along it and over time, is padding
 _THINNEST_BAR = 0.015  # of the frame's side
-_RINGING = 6  # pixels at a bar's edge that compression keeps from being flat
+_RINGING = 12  # pixels at a bar's edge that compression may keep from being flat
 
 
 def inside_bars(frames: Sequence[Array], region: Box) -> Box:
@@ -24,11 +24,20 @@ def inside_bars(frames: Sequence[Array], region: Box) -> Box:
     for origin, length, along in ((region.x, region.width, (0, 2)), (region.y, region.height, (1, 2))):
         lively = np.flatnonzero(brightest.max(along) - darkest.min(along) > _BAR_LEVELS)
         bars = (int(lively[0]), length - 1 - int(lively[-1])) if len(lively) else (0, 0)
-        before, after = (bar + _RINGING if bar > _THINNEST_BAR * length else 0 for bar in bars)
+        levels = brightest.mean(along)
+        before, after = (
+            _bar_end(inward, flat) if flat > _THINNEST_BAR * length else 0
+            for inward, flat in zip((levels, levels[::-1]), bars, strict=True)
+        )
         inner = length - before - after
         spans.append((origin + before, inner) if inner >= SMALLEST_WINDOW else (origin, length))
     (x, width), (y, height) = spans
     return Box(x, y, width, height)
+
+
+def _bar_end(levels: Array, flat: int) -> int:
+    """Return where the picture begins: at the largest step in brightness soon after the `flat` lines."""
+    return flat + int(abs(np.diff(levels[flat - 1 : flat + _RINGING + 1])).argmax())
 
 
 def crop_round(sightings: Array, region: Box, margin: float) -> Box:
