@@ -1,4 +1,4 @@
-"""Blinks, the report and every export on an hour of two eyes at 200 Hz, and the overlay at 400x400."""
+"""Blinks and the exports on an hour of two eyes at 200 Hz, and the overlay at 400x400."""
 
 import shutil
 import sys
@@ -42,15 +42,12 @@ def main():
         "find_blinks: "
         f"{timeit.timeit(lambda: find_blinks(store), number=1):.2f} s for {len(find_blinks(store)):,} events"
     )
-    jobs = {"blinks.csv": ["blinks"], "report.html": ["report"]}
+    jobs = {"blinks.csv": ["blinks"], "dlc.csv": ["export", "--to", "dlc"]}
     jobs |= {f"out.{to}": ["export", "--to", to] for to in ("csv", "parquet", "pupil", "bids", "nwb")}
-    jobs |= {f"dlc.{ending}": ["export", "--to", "dlc"] for ending in ("csv", "h5")}
     for name, arguments in jobs.items():
         if len(sys.argv) == 1 or name in sys.argv:
             cost = timed(*EYESTREAM, *arguments, store, "-o", OUTPUT / name)
             print(f"{name}: {cost.seconds:.1f} s, {cost.peak_mb:.0f} MB of memory")
-    if len(sys.argv) == 1 or "report.html" in sys.argv:
-        print(f"The report is {(OUTPUT / 'report.html').stat().st_size / 1e6:.1f} MB")
     track(looped(encoded("three-blinks.mp4", 400, "h264"), 10_000), output=OUTPUT / "clip.zarr")
     print(
         "overlay: "

@@ -35,6 +35,7 @@ def results(size, store):
     _show(f"lid_curves of 10 points, {size}", partial(eyestream.lid_curves, eye, 10))
     report = partial(eyestream.write_report, [store], out / "report.html", overwrite=True)
     _show(f"report, {size}", report, "report", store, "-o", out / "report.html")
+    print(f"| the report's file, {size} | {(out / 'report.html').stat().st_size / 1e6:.1f} MB | |")
     export = partial(eyestream.export_result, store, "dlc", out / "dlc.h5", overwrite=True)
     _show(f"export to .h5, {size}", export, "export", store, "--to", "dlc", "-o", out / "dlc.h5")
     table, fitted = next(out.glob("*.h5")), out / "fitted.zarr"
