@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from eyestream.geometry.pupil_edge import refine_pupils
+from eyestream.video.crops import Crops
 
 TRUE = np.array([100.3, 90.6, 60, 48, 30])
 ROUGH = TRUE + np.array([2.5, -2, 4, -3, 8])
@@ -18,7 +19,8 @@ def picture(pupil=30, iris=110):
 def refine(frame, upper_lid_y=np.nan, start=ROUGH):
     ellipses, lids = np.array([start], float), np.zeros((1, 2, 5))
     lids[0, :, 0] = (upper_lid_y - 100) / 100, 1
-    refine_pupils(cv2.GaussianBlur(frame, (0, 0), 1)[None], ellipses, np.array([[[0.0, 100], [200, 100]]]), lids, 3.0)
+    crops = Crops([cv2.GaussianBlur(frame, (0, 0), 1)[..., None]])
+    refine_pupils(crops.places, ellipses, np.array([[[0.0, 100], [200, 100]]]), lids, 3.0)
     return ellipses[0]
 
 

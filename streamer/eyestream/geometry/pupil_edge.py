@@ -13,6 +13,7 @@ from eyestream.compiled import Array, compiled
 from eyestream.geometry.ellipse import wrap_angle
 from eyestream.geometry.eyelids import half_width, lid_at, to_eye_axes
 from eyestream.geometry.least_squares import UNKNOWNS, add_observation, solve
+from eyestream.video.crops import rows_at
 
 # Lengths are in pixels of the network's input, unless they say otherwise.
 _COARSE_RAYS, _COARSE_SAMPLES, _COARSE_REACH = 24, 13, 3.5
@@ -34,7 +35,7 @@ _X, _Y, _NORMAL_X, _NORMAL_Y, _SIZE, _STRETCH, _SHEAR, _WEIGHT, _OFFSET = range(
 
 
 @compiled
-def refine_pupils(frames: Array, ellipses: Array, corners: Array, coefficients: Array, zoom: float) -> None:
+def refine_pupils(places: Array, ellipses: Array, corners: Array, coefficients: Array, zoom: float) -> None:
     """Move each ellipse onto the pupil's edge, in place. Dark and bright pupils both work.
 
     Rays that cross a lid, a glint or the frame's border are ignored. An ellipse with too few good rays
@@ -42,16 +43,16 @@ def refine_pupils(frames: Array, ellipses: Array, corners: Array, coefficients: 
 
     Parameters
     ----------
-    frames
-        (frame, height, width) grey levels.
+    places
+        Those of grey `Crops`.
     ellipses, corners, coefficients
-        The fits, in the pixels of `frames`.
+        The fits, in the pixels of the crops.
     zoom
         Frame pixels per pixel of the network's input, which sets how far to search.
     """
     all_rays, all_profiles = np.empty((_DENSE_RAYS, 9)), np.empty((_DENSE_RAYS, _COARSE_SAMPLES))
     outline, equations, change = np.empty(UNKNOWNS), np.empty((UNKNOWNS, UNKNOWNS + 1)), np.empty(UNKNOWNS)
-    for frame in range(len(frames)):
+    for frame in range(len(places)):
         if math.isnan(ellipses[frame, 0]):
             continue
         _to_outline(ellipses[frame], outline)
@@ -64,7 +65,7 @@ def refine_pupils(frames: Array, ellipses: Array, corners: Array, coefficients: 
             step = max(min(reach * zoom, 0.4 * ellipses[frame, 3]) / (samples // 2), _MIN_STEP)
             rays, profiles = all_rays[:count], all_profiles[:count]
             _cast_rays(outline, corners[frame], coefficients[frame], _LID_MARGIN * zoom, rays)
-            _sample(frames[frame], rays, samples, step, profiles)
+            _sample(*rows_at(places, frame), rays, samples, step, profiles)
             if stage == _COARSE:
                 pupil, iris = _median(profiles, 0, rays), _median(profiles, samples - 1, rays)
             _find_edges(profiles, samples, step, pupil, iris, rays)
@@ -123,10 +124,9 @@ def _cast_rays(outline: Array, ends: Array, lids: Array, margin: float, rays: Ar
 
 
 @compiled
-def _sample(image: Array, rays: Array, samples: int, step: float, profiles: Array) -> None:
+def _sample(image: Array, width: int, rays: Array, samples: int, step: float, profiles: Array) -> None:
     """Read the grey levels along each ray, from inside to outside."""
-    height, width = image.shape
-    reach = step * (samples // 2)
+    height, reach = len(image), step * (samples // 2)
     for ray in range(len(rays)):
         x, y, dx, dy = rays[ray, _X], rays[ray, _Y], rays[ray, _NORMAL_X], rays[ray, _NORMAL_Y]
         margin_x, margin_y = reach * abs(dx) + 0.01, reach * abs(dy) + 0.01

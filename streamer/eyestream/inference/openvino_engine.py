@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from eyestream.inference.winograd import speed_up_convolutions
 
 _PIXELS_PER_BATCH = 32 * 96 * 96  # larger batches fall out of the cache, and delay Ctrl-C on slow models
 _COMPILED_SHAPES = 4
+_LARGEST_COPIED_BYTES = 4 * 2**20
 _core = openvino.Core()
 # OpenVINO sets up its link to numpy at the first use of a tensor's data, and deadlocks if two threads do that at once.
 _ = openvino.Tensor(openvino.Type.u8, [1]).data
@@ -32,25 +34,42 @@ def compile_for_cpu(content: bytes, shape: Sequence[int], threads: int, streams:
     graph = read_graph(content)
     graph.reshape(list(shape))
     speed_up_convolutions(graph)
-    settings = {
+    return _core.compile_model(graph, "CPU", _settings(threads, streams))
+
+
+def _settings(threads: int, streams: int) -> dict[str, Any]:
+    return {
         "INFERENCE_PRECISION_HINT": "f32",  # it would pick bfloat16 where the processor has it
         "NUM_STREAMS": streams,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,
     }
-    return _core.compile_model(graph, "CPU", settings)
+
+
+@dataclass
+class _Compiled:
+    """A model for one input shape."""
+
+    model: Any
+    idle: list[Any]  # requests
+    exported: Any = None  # a copy loads from this four times as fast as it compiles
 
 
 class OpenVinoEngine:
-    """Runs one ONNX file on the calling thread's core."""
+    """Runs one ONNX file, on one core for each thread that calls it.
+
+    Callers that share a compiled model have to hand their batches to its threads, which costs a small model a
+    fifth of its time. So each gets its own copy of a small model.
+    """
 
     name = "OpenVINO"
     device = "cpu"
 
     def __init__(self, content: bytes, precision: str, threads: int) -> None:
         self.precision = precision
-        self._content, self._threads = content, threads
-        self._compiled: dict[tuple[int, ...], tuple[Any, list[Any]]] = {}  # with its idle requests
+        self._content, self._copies = content, len(content) < _LARGEST_COPIED_BYTES
+        self._threads = 1 if self._copies else threads
+        self._compiled: dict[tuple[int, ...], _Compiled] = {}
         self._lock = threading.Lock()
 
     def batch_size(self, pixels: int) -> int:
@@ -61,16 +80,26 @@ class OpenVinoEngine:
         """Return the model's outputs for (frame, height, width, channel) bytes, run `size` at a time."""
         shape = (size, *frames.shape[1:])
         with self._lock:
-            if shape not in self._compiled:
-                if len(self._compiled) == _COMPILED_SHAPES:
-                    del self._compiled[next(iter(self._compiled))]
-                self._compiled[shape] = compile_for_cpu(self._content, shape, self._threads, self._threads), []
-            compiled, idle = self._compiled[shape]
-            request = idle.pop() if idle else compiled.create_infer_request()
+            compiled = self._compiled.get(shape) or self._compile(shape)
+            request = compiled.idle.pop() if compiled.idle else None
+        request = request or self._another_request(compiled)
         outputs = []
         for first in range(0, len(frames), size):
             batch = frames[first : first + size]
             request.input_tensors[0].data[: len(batch)] = batch
-            outputs.append([output[: len(batch)] for output in request.infer().to_tuple()])
-        idle.append(request)
+            request.infer(share_outputs=True)
+            outputs.append([output.data[: len(batch)].copy() for output in request.output_tensors])
+        compiled.idle.append(request)
         return [np.concatenate(output) for output in zip(*outputs, strict=True)]
+
+    def _compile(self, shape: tuple[int, ...]) -> _Compiled:
+        if len(self._compiled) == _COMPILED_SHAPES:
+            del self._compiled[next(iter(self._compiled))]
+        model = compile_for_cpu(self._content, shape, self._threads, self._threads)
+        exported = model.export_model().getvalue() if self._copies else None
+        self._compiled[shape] = _Compiled(model, [model.create_infer_request()], exported)
+        return self._compiled[shape]
+
+    def _another_request(self, compiled: _Compiled) -> Any:
+        model = _core.import_model(compiled.exported, "CPU", _settings(1, 1)) if self._copies else compiled.model
+        return model.create_infer_request()

@@ -12,6 +12,7 @@ from eyestream.compiled import Array
 from eyestream.errors import EyestreamError
 from eyestream.pipeline.measuring import Batch, Measurer
 from eyestream.results.layout import Status, blank_rows
+from eyestream.video.crops import Crops
 from eyestream.video.source import FrameSource, Span
 from eyestream.video.view import View
 
@@ -80,21 +81,21 @@ def decode_chunk(chunk: Chunk, measurer: Measurer, spent: Stopwatch) -> Iterator
     left = chunk.rows.tolist()
     started = time.perf_counter()
     pictures = (p for p in chunk.span.decode(measurer.colour) if left[p.number - chunk.first] != SKIP)
-    for ((height, width, channels), studio_range), alike in groupby(
-        pictures, lambda p: (p.pixels.shape, p.studio_range)
-    ):
+    for ((height, width, _), studio_range), alike in groupby(pictures, lambda p: (p.pixels.shape, p.studio_range)):
         boxes = {eye: view.box(width, height) for eye, view in chunk.views.items()}
         size = min(map(measurer.batch_size, boxes.values()))
+        # A small part is copied, so that a batch does not keep whole frames in memory.
+        is_small = sum(box.width * box.height for box in boxes.values()) < width * height / 2
         for head in alike:
-            crops = {eye: np.empty((size, box.height, box.width, channels), np.uint8) for eye, box in boxes.items()}
+            crops: dict[str, list[Array]] = {eye: [] for eye in boxes}
             rows: list[int] = []
             for picture in chain([head], islice(alike, size - 1)):
                 for eye, box in boxes.items():
-                    crops[eye][len(rows)] = box.cut(picture.pixels)
+                    crops[eye].append(box.cut(picture.pixels).copy() if is_small else box.cut(picture.pixels))
                 rows.append(left[picture.number - chunk.first])
                 left[picture.number - chunk.first] = SKIP
             for eye, box in boxes.items():
-                batch = measurer.prepare(crops[eye][: len(rows)], box, chunk.views[eye], studio_range)
+                batch = measurer.prepare(Crops(crops[eye]), box, chunk.views[eye], studio_range)
                 spent("decode", time.perf_counter() - started)
                 yield Waiting(chunk.job, eye, np.array(rows), batch)
                 started = time.perf_counter()

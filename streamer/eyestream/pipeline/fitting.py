@@ -10,6 +10,7 @@ from eyestream.geometry.eyelids import fit_lids, visible_shares
 from eyestream.geometry.pupil_edge import refine_pupils
 from eyestream.inference.roles import Roles
 from eyestream.results.layout import ELLIPSE, Status, blank_rows
+from eyestream.video.crops import Crops
 
 _LIDS_FOR_A_PUPIL, _LIDS_WITHOUT_A_PUPIL = 0.3, 0.5  # mean likelihoods; below them it is a lookalike
 
@@ -21,7 +22,7 @@ def role_indices(roles: Roles) -> tuple[Array, ...]:
 
 
 def fit_keypoints(
-    keypoints: Array, roles: Roles, crops: Array | None = None, zoom: float = 1.0, origin: tuple[int, int] = (0, 0)
+    keypoints: Array, roles: Roles, crops: Crops | None = None, zoom: float = 1.0, origin: tuple[int, int] = (0, 0)
 ) -> Array:
     """Fit the pupil and the lids of every frame, and return the result's records.
 
@@ -30,7 +31,7 @@ def fit_keypoints(
     keypoints
         (frame, keypoint, 3): x and y from `origin`, and likelihood.
     crops, zoom
-        If given, the (frame, height, width) grey pixels from `origin` on which to refine the pupil, and how
+        If given, the grey pixels from `origin` on which to refine the pupil, and how
         many of them the network saw as one.
     """
     pupil, upper, lower, corner_indices = role_indices(roles)
@@ -43,7 +44,7 @@ def fit_keypoints(
         ellipses[lids_seen < _LIDS_FOR_A_PUPIL] = np.nan
         doubtful = np.isnan(ellipses[:, 0]) & ((lids_seen < _LIDS_WITHOUT_A_PUPIL) | np.isnan(aperture))
         corners[doubtful] = coefficients[doubtful] = aperture[doubtful] = np.nan
-        refine_pupils(crops, ellipses, corners, coefficients, zoom)
+        refine_pupils(crops.places, ellipses, corners, coefficients, zoom)
 
     rows = blank_rows(len(keypoints), roles.keypoints, Status.TRACKED)
     rows["status"][np.isnan(ellipses[:, 0]) & np.isnan(corners[:, 0, 0])] = Status.NO_EYE

@@ -15,6 +15,7 @@ from eyestream.inference.roles import Roles
 from eyestream.pipeline.fitting import fit_keypoints
 from eyestream.pipeline.framing import Framer
 from eyestream.results.layout import Status, blank_rows
+from eyestream.video.crops import Crops
 from eyestream.video.view import Box, View, model_input, to_crop_pixels
 from eyestream.video.zoom import EYE_PUPILS, MARGINS, SMALL_EYE, crop_round
 
@@ -28,7 +29,7 @@ class Batch:
 
     box: Box
     view: View
-    crops: Array  # (frame, height, width, channel)
+    crops: Crops
     inputs: list[Array]
 
 
@@ -55,6 +56,10 @@ def join_roles(sources: list[str], roles: list[Roles]) -> Roles:
 def to_grey(pictures: Array) -> Array:
     """Return (..., 1) luma of grey or RGB bytes."""
     return pictures if pictures.shape[-1] == 1 else ((pictures @ _LUMA + 128) >> 8).astype(np.uint8)[..., None]
+
+
+def _grey_crops(crops: Crops) -> Crops:
+    return crops if crops.shape[-1] == 1 else Crops(map(to_grey, crops.pictures))
 
 
 class Measurer:
@@ -89,10 +94,19 @@ class Measurer:
         # A power of two, so that an engine compiles few shapes and pads no full batch.
         return min(best, 1 << max(limit.bit_length() - 1, 0))
 
-    def warm_up(self) -> None:
+    def warm_engines(self) -> None:
+        """Compile the models of a fixed size now. That needs no GIL, so it can go on while a video is indexed."""
+        for engine, contract in zip(self.engines, (model.contract for model in self.models), strict=True):
+            if contract.input_size:
+                width, height = contract.input_size
+                engine.infer(
+                    np.zeros((1, height, width, contract.channels), np.uint8), engine.batch_size(width * height)
+                )
+
+    def warm_fits(self) -> None:
         """Compile the fits now, or load them from numba's cache. Only the main thread can be interrupted in that."""
         box = Box(0, 0, 8, 8)
-        batch = self.prepare(np.zeros((1, 8, 8, 3 if self.colour else 1), np.uint8), box, View())
+        batch = self.prepare(Crops(np.zeros((1, 8, 8, 3 if self.colour else 1), np.uint8)), box, View())
         self.fit(batch, np.zeros((1, len(self.roles.keypoints), 3), np.float32))
 
     def measure(self, frames: Sequence[Array], view: View) -> Array:
@@ -101,16 +115,19 @@ class Measurer:
         for (height, width, channels), alike in groupby(frames, lambda frame: frame.shape):
             box = view.box(width, height)
             while cut := [box.cut(frame) for frame in islice(alike, self.batch_size(box))]:
-                crops = np.repeat(cut, 3 // channels, 3) if self.colour else to_grey(np.array(cut))
+                crops = Crops(np.repeat(cut, 3 // channels, 3) if self.colour else map(to_grey, cut))
                 batch = self.prepare(crops, box, view)
                 records.append(self.fit(batch, self.infer(batch, alone=len(frames) == 1)))
         return np.concatenate(records, dtype=records[0].dtype)
 
-    def prepare(self, crops: Array, box: Box, view: View, studio_range: bool = False) -> Batch:
+    def prepare(self, crops: Crops, box: Box, view: View, studio_range: bool = False) -> Batch:
         """Turn and resize crops for each model."""
         inputs = [
             model_input(
-                crops if contract.channels == 3 else to_grey(crops), view.rotation, contract.input_size, studio_range
+                crops if contract.channels == 3 else _grey_crops(crops),
+                view.rotation,
+                contract.input_size,
+                studio_range,
             )
             for contract in (model.contract for model in self.models)
         ]
@@ -138,7 +155,7 @@ class Measurer:
     def _look_closer(self, batch: Batch, row: int, record: Array) -> Array:
         """Measure a still again round its eye, if that is small, and keep the answer if there is one."""
         assert self.framer
-        still, rotation = batch.crops[row], batch.view.rotation
+        still, rotation = batch.crops.pictures[row], batch.view.rotation
         view, *_ = self.framer.choose([still], batch.box, [rotation], None, search=True)
         if view.crop == batch.box:  # the search finds only open eyes, so go by where the lids seemed to be
             outline = (*self.roles.corners, *self.roles.upper, *self.roles.lower)
@@ -154,5 +171,5 @@ class Measurer:
         for model, frames in zip(self.models, batch.inputs, strict=True):
             if model.contract.refine_pupil and model.contract.roles.pupil:
                 zoom = (batch.box.width * batch.box.height / (frames.shape[1] * frames.shape[2])) ** 0.5
-                return fit_keypoints(keypoints, self.roles, to_grey(batch.crops)[..., 0], zoom, batch.box[:2])
+                return fit_keypoints(keypoints, self.roles, _grey_crops(batch.crops), zoom, batch.box[:2])
         return fit_keypoints(keypoints, self.roles, origin=batch.box[:2])

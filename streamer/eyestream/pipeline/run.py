@@ -72,8 +72,7 @@ def run(
 
 
 def _start_workers(models: list[Model], settings: Settings) -> tuple[Workers, Framer | None]:
-    # One more than the cores that this process may use, so that none idles while a thread waits for the GIL.
-    threads = settings.threads or settings.cores + 1
+    threads = settings.cores
     measurer = Measurer(models, "cpu" if settings.scheduler else settings.device, threads)
     if settings.scheduler:
         return ClusterWorkers(settings.scheduler, settings.model_names, models, settings.device), measurer.framer

@@ -2,7 +2,6 @@
 
 import queue
 import threading
-import time
 from collections import defaultdict, deque
 from typing import Protocol
 
@@ -49,7 +48,7 @@ class LocalWorkers:
         self._batches: deque[Waiting] = deque()
         self._most_batches = threads
         self._results: queue.SimpleQueue[Measured | ChunkEnd] = queue.SimpleQueue()
-        self._changed, self._stopped = threading.Condition(), False
+        self._changed, self._stopped, self._chunk_ended = threading.Condition(), False, threading.Event()
         self._error: BaseException | None = None
         roles = [(True, self._on_cpu)] * threads + [(False, True)] * (0 if self._on_cpu else 2)
         self._threads = [
@@ -61,7 +60,7 @@ class LocalWorkers:
     def submit(self, chunk: Chunk) -> None:
         """Start on a chunk."""
         if not self._warm:
-            self._measurer.warm_up()
+            self._measurer.warm_fits()
             self._warm = True
         with self._changed:
             self._chunks.append(chunk)
@@ -69,7 +68,8 @@ class LocalWorkers:
 
     def collect(self) -> list[Measured | ChunkEnd]:
         """Return what has been finished, and raise any thread's error."""
-        time.sleep(POLL_S / 4)  # fewer, larger collections leave the GIL to the workers
+        self._chunk_ended.wait(POLL_S)  # fewer, larger collections leave the GIL to the workers
+        self._chunk_ended.clear()
         if self._error:
             raise self._error
         return [self._results.get() for _ in range(self._results.qsize())]
@@ -87,6 +87,8 @@ class LocalWorkers:
 
     def _work(self, decodes: bool, measures: bool) -> None:
         try:
+            if measures:
+                self._measurer.warm_engines()
             while True:
                 with self._changed:
                     self._changed.wait_for(
@@ -117,6 +119,7 @@ class LocalWorkers:
             self._results.put(ChunkEnd(chunk.job, describe(error)))
         else:
             self._results.put(ChunkEnd(chunk.job))
+        self._chunk_ended.set()
 
     def _hand_over(self, waiting: Waiting) -> bool:
         with self._changed:

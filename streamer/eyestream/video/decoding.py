@@ -166,12 +166,12 @@ def _converter(example: VideoFrame, colour: bool) -> Callable[[int, VideoFrame],
     layout = example.format
     first, *others = layout.components
     if colour:
-        return lambda number, frame: Picture(number, frame.to_ndarray(format="rgb24"))
+        return lambda number, frame: Picture(number, frame.to_ndarray(format="rgb24", threads=1))
     if first.bits == 16:
-        return lambda number, frame: Picture(number, narrow(frame.to_ndarray(format="gray16le"))[..., None])
+        return lambda number, frame: Picture(number, narrow(frame.to_ndarray(format="gray16le", threads=1))[..., None])
     is_luma_plane = first.is_luma and first.bits == 8 and not layout.has_palette and all(c.plane for c in others)
     if not is_luma_plane or example.planes[0].line_size < 0:
-        return lambda number, frame: Picture(number, frame.to_ndarray(format="gray")[..., None])
+        return lambda number, frame: Picture(number, frame.to_ndarray(format="gray", threads=1)[..., None])
     studio_range = not layout.name.startswith(("gray", "yuvj")) and example.color_range != _FULL_RANGE
 
     def luma(number: int, frame: VideoFrame) -> Picture:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eyestream.compiled import Array, compiled
+from eyestream.video.crops import Crops, rows_at
 
 ROTATIONS = (0, 90, 180, 270)
 _WEIGHT_BITS = 8  # a byte times a weight then fits 16 bits, which vectorises best
@@ -50,25 +51,19 @@ class View:
         return self.crop if self.crop and self.crop.fits(width, height) else Box(0, 0, width, height)
 
 
-def model_input(crops: Array, rotation: int, size: tuple[int, int] | None, studio_range: bool = False) -> Array:
+def model_input(crops: Crops | Array, rotation: int, size: tuple[int, int] | None, studio_range: bool = False) -> Array:
     """Turn and resize (frame, height, width, channel) crops to a model's (width, height), if it has one."""
+    crops = crops if isinstance(crops, Crops) else Crops(crops)
     count, height, width, channels = crops.shape
-    if size is not None:
+    if size is None:
+        frames = np.array(crops.pictures)
+        if studio_range:
+            frames = np.frombuffer(bytearray(frames).translate(_levels(True).tobytes()), np.uint8).reshape(crops.shape)
+    else:
         new_width, new_height = size[::-1] if rotation % 180 else size
-        resized = np.empty((count, new_height, new_width, channels), np.uint8)
-        _resize(
-            np.ascontiguousarray(crops),
-            *_taps(height, new_height),
-            *_taps(width, new_width),
-            _levels(studio_range),
-            resized,
-        )
-        crops = resized
-    elif studio_range:
-        crops = np.frombuffer(bytearray(crops.tobytes()).translate(_levels(True).tobytes()), np.uint8).reshape(
-            crops.shape
-        )
-    return np.ascontiguousarray(np.rot90(crops, -rotation // 90, (1, 2)))
+        frames = np.empty((count, new_height, new_width, channels), np.uint8)
+        _resize(crops.places, *_taps(height, new_height), *_taps(width, new_width), _levels(studio_range), frames)
+    return np.ascontiguousarray(np.rot90(frames, -rotation // 90, (1, 2))) if rotation else frames
 
 
 def to_crop_pixels(keypoints: Array, rotation: int, input_shape: tuple[int, ...], crop_shape: tuple[int, ...]) -> None:
@@ -97,28 +92,27 @@ def _taps(old: int, new: int) -> tuple[Array, Array]:
 
 @compiled
 def _resize(
-    frames: Array, rows: Array, row_weights: Array, columns: Array, column_weights: Array, levels: Array, resized: Array
+    places: Array, rows: Array, row_weights: Array, columns: Array, column_weights: Array, levels: Array, resized: Array
 ) -> None:
     """Resize a whole batch in one call. OpenCV's exact area mean takes several times as long.
 
     Both passes add up whole rows, which vectorises, so the picture is transposed in between: four 16-bit
     rows at a time, as one 64-bit word.
     """
-    count, height, width, channels = frames.shape
-    new_height, new_width = resized.shape[1:3]
-    length, words = width * channels, -(-new_height // 4)
-    lines, new_lines = frames.reshape(count, height, length), resized.reshape(count, new_height, -1)
+    count, new_height, new_width, channels = resized.shape
+    length, words, new_lines = rows_at(places, 0)[1], -(-new_height // 4), resized.reshape(count, new_height, -1)
     four, packed = np.empty((4, length), np.uint16), np.empty(length, np.uint64)
     transposed_words = np.empty((length, words), np.uint64)
     transposed, column = transposed_words.view(np.uint16), np.empty(4 * words, np.uint32)
     for frame in range(count):
+        lines, _ = rows_at(places, frame)
         for word in range(words):
             four[:] = 0
             for lane in range(min(4, new_height - 4 * word)):
                 for tap in range(rows.shape[1]):
                     row, weight = rows[4 * word + lane, tap], row_weights[4 * word + lane, tap]
                     for x in range(length if weight else 0):
-                        four[lane, x] += lines[frame, row, x] * weight
+                        four[lane, x] += lines[row, x] * weight
             for x in range(length):
                 packed[x] = (
                     np.int64(four[0, x])
