@@ -13,7 +13,7 @@ from eyestream.inference.winograd import speed_up_convolutions
 
 _PIXELS_PER_BATCH = 32 * 96 * 96  # larger batches fall out of the cache, and delay Ctrl-C on slow models
 _COMPILED_SHAPES = 4
-_LARGEST_COPIED_BYTES = 4 * 2**20
+_SMALL_BYTES = 4 * 2**20
 _core = openvino.Core()
 # OpenVINO sets up its link to numpy at the first use of a tensor's data, and deadlocks if two threads do that at once.
 _ = openvino.Tensor(openvino.Type.u8, [1]).data
@@ -67,14 +67,14 @@ class OpenVinoEngine:
 
     def __init__(self, content: bytes, precision: str, threads: int) -> None:
         self.precision = precision
-        self._content, self._copies = content, len(content) < _LARGEST_COPIED_BYTES
-        self._threads = 1 if self._copies else threads
+        self._content, self._is_small = content, len(content) < _SMALL_BYTES
+        self._threads = 1 if self._is_small else threads
         self._compiled: dict[tuple[int, ...], _Compiled] = {}
         self._lock = threading.Lock()
 
     def batch_size(self, pixels: int) -> int:
         """Return how many frames of this many pixels to run at once."""
-        return min(max(_PIXELS_PER_BATCH // pixels, 1), 32)
+        return min(max(_PIXELS_PER_BATCH * (2 if self._is_small else 1) // pixels, 1), 64)
 
     def infer(self, frames: Array, size: int) -> list[Array]:
         """Return the model's outputs for (frame, height, width, channel) bytes, run `size` at a time."""
@@ -96,10 +96,10 @@ class OpenVinoEngine:
         if len(self._compiled) == _COMPILED_SHAPES:
             del self._compiled[next(iter(self._compiled))]
         model = compile_for_cpu(self._content, shape, self._threads, self._threads)
-        exported = model.export_model().getvalue() if self._copies else None
+        exported = model.export_model().getvalue() if self._is_small else None
         self._compiled[shape] = _Compiled(model, [model.create_infer_request()], exported)
         return self._compiled[shape]
 
     def _another_request(self, compiled: _Compiled) -> Any:
-        model = _core.import_model(compiled.exported, "CPU", _settings(1, 1)) if self._copies else compiled.model
+        model = _core.import_model(compiled.exported, "CPU", _settings(1, 1)) if self._is_small else compiled.model
         return model.create_infer_request()

@@ -95,9 +95,10 @@ def decode_chunk(chunk: Chunk, measurer: Measurer, spent: Stopwatch) -> Iterator
                 rows.append(left[picture.number - chunk.first])
                 left[picture.number - chunk.first] = SKIP
             for eye, box in boxes.items():
-                batch = measurer.prepare(Crops(crops[eye]), box, chunk.views[eye], studio_range)
+                batch = measurer.prepare(Crops(crops.pop(eye)), box, chunk.views[eye], studio_range)
                 spent("decode", time.perf_counter() - started)
                 yield Waiting(chunk.job, eye, np.array(rows), batch)
+                del batch  # so that the decoder fills the same memory again, while it is still in the cache
                 started = time.perf_counter()
     if len(lost := np.array([row for row in left if row != SKIP])):
         for eye in chunk.views:

@@ -19,7 +19,7 @@ from eyestream.video.crops import Crops
 from eyestream.video.view import Box, View, model_input, to_crop_pixels
 from eyestream.video.zoom import EYE_PUPILS, MARGINS, SMALL_EYE, crop_round
 
-_BATCH_BYTES = 8 * 2**20  # of full-resolution pixels
+_BATCH_BYTES = 12 * 2**20  # of full-resolution pixels
 _LUMA = np.array([77, 150, 29], np.uint16)  # ITU-R BT.601, in 256ths
 
 
@@ -90,7 +90,7 @@ class Measurer:
         best = min(
             engine.batch_size(width * height) for engine, (width, height) in zip(self.engines, sizes, strict=True)
         )
-        limit = _BATCH_BYTES * (1 if self.device == "cpu" else 8) // (box.width * box.height)
+        limit = _BATCH_BYTES * (1 if self.device == "cpu" else 4) // (box.width * box.height)
         # A power of two, so that an engine compiles few shapes and pads no full batch.
         return min(best, 1 << max(limit.bit_length() - 1, 0))
 

@@ -115,6 +115,7 @@ class LocalWorkers:
                     self._results.put(piece)
                 elif not self._hand_over(piece):
                     self._measure(piece)
+                del piece  # its frames' memory serves the next batch
         except RECORDING_ERRORS as error:
             self._results.put(ChunkEnd(chunk.job, describe(error)))
         else:

@@ -16,7 +16,7 @@ from eyestream.video.packets import DemuxedRun, Packet, StoredRun, with_palette
 from eyestream.video.source import Picture, narrow
 
 _COPIED_FIELDS = ("width", "height", "extradata", "pix_fmt", "bits_per_coded_sample")
-_RUN_PIXELS, _LONGEST_RUN = 2**21, 16
+_RUN_PIXELS, _LONGEST_RUN = 2**23, 32
 _Item = TypeVar("_Item")
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 
