@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from eyestream.video.crops import Crops
 from eyestream.video.view import ROTATIONS, model_input, to_crop_pixels
 
 
@@ -29,3 +30,22 @@ def test_a_pixel_centre_survives_the_round_trip(rotation, shape):
 
 def test_studio_range_is_stretched_to_full():
     assert model_input(np.uint8([16, 235]).reshape(1, 1, 2, 1), 0, None, studio_range=True).ravel().tolist() == [0, 255]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "part",
+    [np.s_[7:, 11:], np.s_[::2], np.s_[::-1], np.s_[:, ::-1], np.s_[:, ::2], np.s_[..., ::-1]],
+    ids=["corner", "every other row", "upside down", "mirrored", "every other column", "BGR"],
+)
+def test_pictures_are_read_in_any_memory_layout(part, channels):
+    frames = np.random.default_rng(0).integers(0, 255, (3, 60, 80, channels), np.uint8)
+    views = [frames[0][part], np.asfortranarray(frames[1])[part], np.broadcast_to(frames[2, :1], frames[2].shape)[part]]
+    height, width, _ = views[0].shape
+    np.testing.assert_array_equal(model_input(Crops(views), 0, (width, height)), views)
+
+
+@pytest.mark.parametrize("other", [np.zeros((4, 5, 1), np.uint8), np.zeros((5, 5, 1), np.uint16)])
+def test_pictures_that_compiled_code_would_misread_are_refused(other):
+    with pytest.raises(ValueError, match="bytes, and of one size"):
+        Crops([np.zeros((5, 5, 1), np.uint8), other])

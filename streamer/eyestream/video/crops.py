@@ -49,4 +49,4 @@ def _pointer(_: Any, address: Any) -> Any:
 def rows_at(places: Array, picture: int) -> tuple[Array, int]:
     """Return a picture's rows, and how many bytes at the start of each belong to it. The rest must not be read."""
     address, row_step, height, length = places[picture]
-    return numba.carray(_pointer(address), (height, row_step)), length
+    return numba.carray(_pointer(address), (height, row_step)), length  # type: ignore[attr-defined, call-arg]
