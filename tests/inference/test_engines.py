@@ -25,7 +25,9 @@ def test_both_engines_and_both_precisions_agree(frames):
     model = load_model()
     inputs = model_input(frames[:45, :, :, None].copy(), 0, model.contract.input_size)
     exact = OpenVinoEngine(model.content, "float32", 1).infer(inputs, 32)[0]
-    np.testing.assert_allclose(OnnxRuntimeEngine(model.content, "cpu").infer(inputs, 32)[0], exact, atol=2e-3)
+    found = OnnxRuntimeEngine(model.content, "cpu", half=False).infer(inputs, 32)[0]
+    np.testing.assert_allclose(found, exact, atol=2e-3)
+    assert 0 < np.median(abs(OnnxRuntimeEngine(model.content, "cpu").infer(inputs, 32)[0] - exact)[..., :2]) < 0.02
     default = start_engine(model, "cpu", 1)
     assert default.precision == "int8"
     assert 0 < np.median(abs(default.infer(inputs, 32)[0] - exact)[..., :2]) < 0.2

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 import eyestream
 from eyestream import EyestreamError, Naming
+from eyestream.inference.onnxruntime_engine import OnnxRuntimeEngine
 from eyestream.video.encoding import write_video
 from eyestream_selection.project import read_yaml
 from eyestream_selection.selecting import select
@@ -105,6 +106,9 @@ def test_each_kind_of_net_converts(net, video, tmp_path):
     )
     assert convert(project, tmp_path / "model.onnx").pixels < 0.01
     assert_equals_deeplabcut(tmp_path / "model.onnx", project, video, tmp_path)
+    content, frame = (tmp_path / "model.onnx").read_bytes(), np.random.default_rng(0).integers(255, size=(1, 64, 64, 3))
+    half, exact = (OnnxRuntimeEngine(content, "cpu", half).infer(np.uint8(frame), 1)[0] for half in (True, False))
+    assert 0 < np.median(abs(half - exact)[..., :2]) < 0.1 and abs(half - exact)[..., 2].max() < 0.01
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,12 @@ class OnnxRuntimeEngine:
     """Runs one ONNX file on the provider that `device` names, and on no other.
 
     Each calling thread has its own buffer on the card, so one can upload while another's batch runs.
+    With `half`, convolutions run in float16, and a batch that overflows it runs again in float32.
     """
 
     name = "ONNX Runtime"
 
-    def __init__(self, content: bytes, device: str) -> None:
+    def __init__(self, content: bytes, device: str, half: bool = True) -> None:
         self._runtime = runtime = _import_runtime()
         kind, _, number = device.partition(":")
         provider = PROVIDERS[kind]
@@ -63,15 +65,22 @@ class OnnxRuntimeEngine:
         if kind != "cpu":
             runtime.preload_dlls()
         advice = "Check that nvidia-smi lists the card and that its driver suits the installed CUDA libraries"
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = 1  # its idle threads would spin on the decoders' cores
+        self._content = content
+        if half and kind != "tensorrt":  # which chooses its own float16 layers
+            with needing("Running on a GPU", "gpu"):
+                from eyestream.inference.half_precision import to_half
+            content = to_half(content)
         try:
             providers = _providers(kind, int(number or 0), content)
-            self._session = runtime.InferenceSession(content, providers=providers, enable_fallback=False)
+            self._session = runtime.InferenceSession(content, options, providers, enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no other base class
             raise EyestreamError(f"--device {device} could not start: {str(error).strip()}. {advice}") from error
         # When a provider's libraries do not load, ONNX Runtime carries on without it.
         if self._session.get_providers()[0] != provider:
             raise EyestreamError(f"--device {device}: {provider} or its libraries did not load. {advice}")
-        self.device, self.precision = device, "float16" if kind == "tensorrt" else "float32"
+        self.device, self.precision = device, "float16" if half else "float32"
         self._place = ("cpu" if kind == "cpu" else "cuda", int(number or 0))
         self._own, self._largest_batch = threading.local(), 256
 
@@ -96,7 +105,14 @@ class OnnxRuntimeEngine:
             logger.warning("The GPU's memory ran out; going on with %d frames at a time", size // 2)
             self._own.lane, self._largest_batch = None, size // 2
             return self.infer(frames, size)
-        return [np.concatenate(output) for output in zip(*outputs, strict=True)]
+        joined = [np.concatenate(output) for output in zip(*outputs, strict=True)]
+        if self.precision == "float16" and not np.isfinite(joined[0]).all():
+            return self._in_float32.infer(frames, size)
+        return joined
+
+    @cached_property
+    def _in_float32(self) -> "OnnxRuntimeEngine":
+        return OnnxRuntimeEngine(self._content, self.device.replace("tensorrt", "cuda"), half=False)
 
     def _lane(self, shape: tuple[int, ...]) -> _Lane:
         lane: _Lane | None = getattr(self._own, "lane", None)

@@ -58,8 +58,8 @@ class _Compiled:
 class OpenVinoEngine:
     """Runs one ONNX file, on one core for each thread that calls it.
 
-    Callers that share a compiled model have to hand their batches to its threads, which costs a small model a
-    fifth of its time. So each gets its own copy of a small model.
+    Callers that share a compiled model have to hand their batches to its threads, which costs a run of the
+    bundled model 5%. So each gets its own copy of a small model.
     """
 
     name = "OpenVINO"

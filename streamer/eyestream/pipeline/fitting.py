@@ -31,8 +31,8 @@ def fit_keypoints(
     keypoints
         (frame, keypoint, 3): x and y from `origin`, and likelihood.
     crops, zoom
-        If given, the grey pixels from `origin` on which to refine the pupil, and how
-        many of them the network saw as one.
+        If given, the grey pixels from `origin` on which to refine the pupil, and how many of them the network
+        saw as one.
     """
     pupil, upper, lower, corner_indices = role_indices(roles)
     ellipses, pupil_confidence = fit_pupils(keypoints, pupil)

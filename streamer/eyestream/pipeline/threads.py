@@ -48,7 +48,7 @@ class LocalWorkers:
         self._batches: deque[Waiting] = deque()
         self._most_batches = threads
         self._results: queue.SimpleQueue[Measured | ChunkEnd] = queue.SimpleQueue()
-        self._changed, self._stopped, self._chunk_ended = threading.Condition(), False, threading.Event()
+        self._changed, self._stopped, self._worth_collecting = threading.Condition(), False, threading.Event()
         self._error: BaseException | None = None
         roles = [(True, self._on_cpu)] * threads + [(False, True)] * (0 if self._on_cpu else 2)
         self._threads = [
@@ -68,8 +68,8 @@ class LocalWorkers:
 
     def collect(self) -> list[Measured | ChunkEnd]:
         """Return what has been finished, and raise any thread's error."""
-        self._chunk_ended.wait(POLL_S)  # fewer, larger collections leave the GIL to the workers
-        self._chunk_ended.clear()
+        self._worth_collecting.wait(POLL_S)  # fewer, larger collections leave the GIL to the workers
+        self._worth_collecting.clear()
         if self._error:
             raise self._error
         return [self._results.get() for _ in range(self._results.qsize())]
@@ -102,6 +102,8 @@ class LocalWorkers:
                     self._decode(task)
                 else:
                     self._measure(task)
+                if isinstance(task, Chunk) or not self._chunks:
+                    self._worth_collecting.set()
         except BaseException as error:
             self._error = self._error or error
             self._stop()
@@ -120,7 +122,6 @@ class LocalWorkers:
             self._results.put(ChunkEnd(chunk.job, describe(error)))
         else:
             self._results.put(ChunkEnd(chunk.job))
-        self._chunk_ended.set()
 
     def _hand_over(self, waiting: Waiting) -> bool:
         with self._changed:
