@@ -66,7 +66,7 @@ class Framer:
     def _best_rotation(
         self, frames: Sequence[Array], box: Box, rotations: Sequence[int], usual: int | None
     ) -> tuple[int, _Sightings]:
-        turned = {rotation: self._look(frames, [box], rotation) for rotation in rotations}
+        turned = dict(zip(rotations, self._look(frames, [box], rotations), strict=True))
         evidence = (
             np.max([sightings.score for sightings in turned.values()], 0) + 0.01
         )  # blinks and black frames say little
@@ -84,7 +84,7 @@ class Framer:
     def _search(self, frames: Sequence[Array], region: Box, rotations: Sequence[int]) -> list[tuple[Array, Box]]:
         """Slide windows over the frames, and return the sightings of up to two eyes, each with its part of `region`."""
         frames = [frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, _SEARCHED_FRAMES).round().astype(int))]
-        looks = [self._look(frames, _windows(region), rotation) for rotation in rotations]
+        looks = [self._look(frames, _windows(region), [rotation])[0] for rotation in rotations]  # saves memory
         score, centre, width = (
             np.concatenate([getattr(look, name) for look in looks], 1) for name in ("score", "centre", "width")
         )
@@ -104,24 +104,27 @@ class Framer:
         first = first[np.isfinite(first[:, 0])]
         return [(first, region)] if len(first) >= len(frames) / 4 else []
 
-    def _look(self, frames: Sequence[Array], boxes: Sequence[Box], rotation: int) -> _Sightings:
-        """Run the model on every box of every frame; the results are (frame, box)."""
-        size = self._model.contract.input_size
-        inputs = np.concatenate(
-            [model_input(box.cut(frame)[None], rotation, size) for frame, box in product(frames, boxes)]
-        )
+    def _look(self, frames: Sequence[Array], boxes: Sequence[Box], rotations: Sequence[int]) -> list[_Sightings]:
+        """Run the model on every box of every frame, and return each rotation's (frame, box) results."""
+        size, views = self._model.contract.input_size, product(rotations, frames, boxes)
+        inputs = np.concatenate([model_input(box.cut(frame)[None], rotation, size) for rotation, frame, box in views])
         outputs = self._engine.infer(inputs, self._engine.batch_size(inputs[0].size))
-        seen = outputs[self._model.outputs.index("sighting")].reshape(len(frames), len(boxes), 3, 2)
-        ends, score, upright = seen[:, :, :2], seen[:, :, 2, 0], seen[:, :, 2, 1].clip(0.001, 0.999)
-        for i, box in enumerate(boxes):
-            to_crop_pixels(ends[:, i], rotation, inputs.shape, (0, box.height, box.width))
-            ends[:, i] += box[:2]
-        return _Sightings(
-            score=score,
-            centre=ends.mean(2),
-            width=np.linalg.norm(ends[:, :, 1] - ends[:, :, 0], axis=2) + 1e-3,
-            upright=np.log(upright / (1 - upright)),
-        )
+        seen = outputs[self._model.outputs.index("sighting")].reshape(len(rotations), len(frames), len(boxes), 3, 2)
+        return [_in_frame(*turned, boxes, inputs.shape) for turned in zip(seen, rotations, strict=True)]
+
+
+def _in_frame(seen: Array, rotation: int, boxes: Sequence[Box], input_shape: tuple[int, ...]) -> _Sightings:
+    """Turn the model's (frame, box, 3, 2) `sighting` output into the frame's pixels."""
+    ends, score, upright = seen[:, :, :2], seen[:, :, 2, 0], seen[:, :, 2, 1].clip(0.001, 0.999)
+    for i, box in enumerate(boxes):
+        to_crop_pixels(ends[:, i], rotation, input_shape, (0, box.height, box.width))
+        ends[:, i] += box[:2]
+    return _Sightings(
+        score=score,
+        centre=ends.mean(2),
+        width=np.linalg.norm(ends[:, :, 1] - ends[:, :, 0], axis=2) + 1e-3,
+        upright=np.log(upright / (1 - upright)),
+    )
 
 
 def _windows(region: Box) -> list[Box]:

@@ -80,7 +80,7 @@ class Measurer:
     def framer(self) -> Framer | None:
         """A framer, if there is one model and it can choose its view. It runs on the CPU on any device."""
         model, *others = self.models
-        if others or "sighting" not in model.outputs:
+        if others or "sighting" not in model.outputs or not model.contract.input_size:
             return None
         return Framer(model, self.engines[0] if self.device == "cpu" else start_engine(model, "cpu", 1))
 
