@@ -44,7 +44,7 @@ def _their_keypoints(folder):
     return table.to_numpy().reshape(len(table), -1, 3)
 
 
-def _analyze(video, batch_size):
+def analyze(video, batch_size):
     """Return DeepLabCut's seconds, without its import, and its keypoints."""
     import deeplabcut
 
@@ -70,8 +70,8 @@ def speed():
     make_models()
     short, video = teacher.video(1, seed=1), teacher.video(_SECONDS, seed=1)
     _track(short, "compact")
-    best = min((1, 2, 4, 8), key=lambda size: _analyze(short, size)[0])
-    their_s, theirs = _analyze(video, best)
+    best = min((1, 2, 4, 8), key=lambda size: analyze(short, size)[0])
+    their_s, theirs = analyze(video, best)
     print(f"analyze_videos, batch {best}: {len(theirs) / their_s:.2f} frames a second on {len(theirs)} frames")
     results = {}
     for name, model in MODELS.items():

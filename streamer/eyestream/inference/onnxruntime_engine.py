@@ -26,6 +26,7 @@ def _import_runtime() -> Any:
     with needing("Running on a GPU", "gpu"):
         import onnxruntime
     onnxruntime.disable_telemetry_events()
+    onnxruntime.set_default_logger_severity(3)  # errors only: its warnings are about which nodes it keeps on the CPU
     return onnxruntime
 
 
@@ -80,6 +81,8 @@ class OnnxRuntimeEngine:
         # When a provider's libraries do not load, ONNX Runtime carries on without it.
         if self._session.get_providers()[0] != provider:
             raise EyestreamError(f"--device {device}: {provider} or its libraries did not load. {advice}")
+        # From here on failures are raised, and it would log an error for each cuDNN plan that it tries and drops.
+        runtime.set_default_logger_severity(4)
         self.device, self.precision = device, "float16" if half else "float32"
         self._place = ("cpu" if kind == "cpu" else "cuda", int(number or 0))
         self._own, self._largest_batch = threading.local(), 256
@@ -124,7 +127,8 @@ class OnnxRuntimeEngine:
 def _providers(kind: str, card: int, content: bytes) -> list[tuple[str, dict[str, Any]]]:
     if kind == "cpu":
         return [(PROVIDERS["cpu"], {})]
-    cuda = (PROVIDERS["cuda"], {"device_id": card, "use_tf32": 0})
+    # The default, an exhaustive search, leaves a float16 ResNet a third as fast.
+    cuda = (PROVIDERS["cuda"], {"device_id": card, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"})
     if kind == "cuda":
         return [cuda]
     cache = platformdirs.user_cache_path("eyestream") / "tensorrt" / hashlib.sha256(content).hexdigest()

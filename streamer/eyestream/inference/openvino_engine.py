@@ -24,6 +24,11 @@ def processor_name() -> str:
     return str(_core.get_property("CPU", "FULL_DEVICE_NAME")).strip()
 
 
+def is_small(content: bytes) -> bool:
+    """Tell whether an ONNX file is light enough for every worker to have its own copy."""
+    return len(content) < _SMALL_BYTES
+
+
 def read_graph(content: bytes) -> Any:
     """Parse an ONNX file's bytes."""
     return _core.read_model(content)
@@ -67,7 +72,7 @@ class OpenVinoEngine:
 
     def __init__(self, content: bytes, precision: str, threads: int) -> None:
         self.precision = precision
-        self._content, self._is_small = content, len(content) < _SMALL_BYTES
+        self._content, self._is_small = content, is_small(content)
         self._threads = 1 if self._is_small else threads
         self._compiled: dict[tuple[int, ...], _Compiled] = {}
         self._lock = threading.Lock()

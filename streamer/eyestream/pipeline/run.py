@@ -11,17 +11,20 @@ from pathlib import Path
 
 from eyestream.errors import EyestreamError, describe
 from eyestream.inference.model import Model, load_model
+from eyestream.inference.openvino_engine import is_small
 from eyestream.pipeline.chunks import RECORDING_ERRORS, Chunk, ChunkEnd, Measured
 from eyestream.pipeline.cluster import ClusterWorkers
 from eyestream.pipeline.framing import Framer
 from eyestream.pipeline.job import Job, Outcome, Setup
 from eyestream.pipeline.measuring import Measurer
+from eyestream.pipeline.processes import THREADS_PER_PROCESS, ProcessWorkers
 from eyestream.pipeline.settings import Settings
 from eyestream.pipeline.threads import LocalWorkers, Workers
 from eyestream.recordings.recording import Recording
 from eyestream.video.packets import shared_reader
 
 _LONG_ROWS = 100_000
+_LONG_BYTES = 100 * 10**6  # of video; less is done before more processes would have started
 COMMIT_S = 20  # at most this much finished work is only in memory
 
 
@@ -51,7 +54,7 @@ def run(
     """Track each recording into its store. A recording that fails is reported, and the rest go on."""
     started = time.perf_counter()
     models = [load_model(name) for name in settings.model_names]
-    workers, framer = _start_workers(models, settings)
+    workers, framer = _start_workers(models, settings, sum(_size(recording) for recording, _ in targets))
     with contextlib.closing(workers), contextlib.closing(shared_reader):
         setup = Setup(settings, models, workers.description, framer)
         with contextlib.closing(_Coordinator(targets, setup)) as coordinator:
@@ -71,11 +74,14 @@ def run(
     return Summary(coordinator.outcomes, workers.description, coordinator.frames, time.perf_counter() - started, stages)
 
 
-def _start_workers(models: list[Model], settings: Settings) -> tuple[Workers, Framer | None]:
+def _start_workers(models: list[Model], settings: Settings, size: int) -> tuple[Workers, Framer | None]:
     threads = settings.cores
     measurer = Measurer(models, "cpu" if settings.scheduler else settings.device, threads)
     if settings.scheduler:
         return ClusterWorkers(settings.scheduler, settings.model_names, models, settings.device), measurer.framer
+    # Large models leave the GIL idle, and each process would hold its own copy of them.
+    if threads > 1.5 * THREADS_PER_PROCESS and size > _LONG_BYTES and all(is_small(m.content) for m in models):
+        return ProcessWorkers(measurer, threads), measurer.framer
     return LocalWorkers(measurer, threads), measurer.framer
 
 

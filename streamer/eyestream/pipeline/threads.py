@@ -16,9 +16,12 @@ class Workers(Protocol):
     """Whatever turns chunks into rows. Every chunk gives its rows, in any order, and one `ChunkEnd`."""
 
     description: dict[str, str]  # engine, device and precision
-    stage_seconds: dict[str, float]  # summed over threads
     capacity: int  # how many chunks may be under way
     longest_chunk: int | None  # in frames, if rows come back only when their chunk ends
+
+    @property
+    def stage_seconds(self) -> dict[str, float]:
+        """Summed over threads."""
 
     def submit(self, chunk: Chunk) -> None:
         """Start on a chunk."""
