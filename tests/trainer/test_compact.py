@@ -41,8 +41,8 @@ def test_labels_follow_the_picture_through_augmentation(examples):
 
 
 def test_training_learns_and_exports_what_it_learnt(examples, tmp_path):
-    recipe = Recipe(steps=300, rendered_per_batch=16, real_per_batch=0, self_label_at=())
-    network = train(examples, examples, recipe, tmp_path / "checkpoint.pt").eval()
+    recipe = Recipe(steps=300, batch=16)
+    network = train(examples, examples[:0], recipe, tmp_path / "checkpoint.pt").eval()
     batch = augment(examples, random_views(rng := np.random.default_rng(1), np.ones(len(examples))), rng)
     assert (
         losses(network.predict(batch.frames), batch)["lids"]
@@ -60,13 +60,13 @@ def test_training_learns_and_exports_what_it_learnt(examples, tmp_path):
 
 def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 4)
-    recipe = Recipe(steps=6, rendered_per_batch=4, real_per_batch=2, self_label_at=(0.5,))
+    recipe = Recipe(steps=6, batch=6)
     unbroken, resumed = (train(examples, examples[:8], recipe, tmp_path / "checkpoint.pt") for _ in range(2))
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 
 
 def test_the_rebuild_command_writes_a_float_and_an_int8_model(tmp_path):
-    rebuild(output=tmp_path / "model.onnx", work=tmp_path, pictures=40, steps=3)
+    rebuild(output=tmp_path / "model.onnx", work=tmp_path, pictures=40, steps=3, batch=8)
     assert start_engine(load_model(tmp_path / "model.onnx"), "cpu", 1).precision == "int8"
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.nn import functional
 
 from eyestream_selection.layout import PUPIL_DIRECTIONS
 from eyestream_trainer.compact.examples import SIZE, Examples
@@ -27,10 +27,6 @@ class Batch:
     pupil: Tensor  # (batch, point, 2)
     pupil_visible: Tensor  # (batch,)
 
-    def to(self, device: torch.device) -> "Batch":
-        """Return it on `device`."""
-        return Batch(**{name: tensor.to(device) for name, tensor in vars(self).items()})
-
 
 def random_views(rng: Generator, reach: Floats, turned: bool = False) -> Floats:
     """Return (view, 2, 3) affine maps from example to input pixels; a `reach` of 1 is a mild change."""
@@ -49,13 +45,14 @@ def random_views(rng: Generator, reach: Floats, turned: bool = False) -> Floats:
     return np.concatenate([linear, (centre - linear.sum(2) * (SIZE - 1) / 2)[..., None]], 2)
 
 
-def warp_pictures(pictures: Floats, views: Floats) -> Tensor:
+def warp_pictures(pictures: Floats, views: Floats, device: torch.device | None = None) -> Tensor:
     """Return the (batch, 1, size, size) grey levels that `views` show."""
-    size = (INPUT_SIZE, INPUT_SIZE)
-    warped = [
-        cv2.warpAffine(p, view, size, borderMode=cv2.BORDER_REPLICATE) for p, view in zip(pictures, views, strict=True)
-    ]
-    return torch.from_numpy(np.array(warped, np.float32)[:, None])
+    back = np.linalg.inv(views[:, :, :2])
+    middle = back @ ((INPUT_SIZE - 1) / 2 - views[:, :, 2:])
+    spanning = np.concatenate([back * INPUT_SIZE, 2 * middle + 1 - SIZE], 2) / SIZE  # both pictures from -1 to 1
+    grid = functional.affine_grid(_floats(spanning, device), [len(views), 1, INPUT_SIZE, INPUT_SIZE], False)
+    sources = torch.from_numpy(pictures.copy()).to(device)[:, None].float()
+    return functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)
 
 
 def warp_points(points: Floats, views: Floats) -> Floats:
@@ -64,7 +61,7 @@ def warp_points(points: Floats, views: Floats) -> Floats:
     return flat.reshape(points.shape)
 
 
-def augment(examples: Examples, views: Floats, rng: Generator) -> Batch:
+def augment(examples: Examples, views: Floats, rng: Generator, device: torch.device | None = None) -> Batch:
     """Return each example in its view, with its own tone curve, lighting and sensor noise."""
     linear = views[:, :, :2]
     downward = np.einsum("bij,jb->bi", linear, [-np.sin(examples["tilt"]), np.cos(examples["tilt"])])
@@ -79,8 +76,12 @@ def augment(examples: Examples, views: Floats, rng: Generator) -> Batch:
         "pupil": pupil,
         "pupil_visible": examples["pupil_visible"] * np.where(np.isnan(pupil[:, 0, 0]), 1, in_frame),
     }
-    frames = _relight(warp_pictures(examples["picture"], views), rng)
-    return Batch(frames, **{name: torch.from_numpy(value.astype(np.float32)) for name, value in targets.items()})
+    frames = _relight(warp_pictures(examples["picture"], views, device), rng)
+    return Batch(frames, **{name: _floats(value, device) for name, value in targets.items()})
+
+
+def _floats(values: Floats, device: torch.device | None) -> Tensor:
+    return torch.tensor(values.astype(np.float32), device=device)
 
 
 def _unrotated(shapes: Floats) -> Floats:
@@ -100,16 +101,13 @@ def _as_seen(lids: Floats, mirrored: Floats) -> Floats:
 
 def _relight(frames: Tensor, rng: Generator) -> Tensor:
     def each(values: Floats) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).reshape(-1, 1, 1, 1)
+        return _floats(values, frames.device).reshape(-1, 1, 1, 1)
 
     count = len(frames)
-    field = torch.from_numpy(rng.standard_normal((count, 1, 3, 3), np.float32)) * each(rng.uniform(0, 0.25, count))
-    light = torch.nn.functional.interpolate(field.exp(), size=INPUT_SIZE, mode="bilinear")
-    frames = (
-        (frames / 255 + 1e-3) ** each(np.exp(rng.normal(0, 0.22, count)))
-        * light
-        * each(255 * np.exp(rng.normal(0, 0.2, count)))
-    )
+    field = _floats(rng.standard_normal((count, 1, 3, 3)), frames.device) * each(rng.uniform(0, 0.25, count))
+    light = functional.interpolate(field.exp(), size=INPUT_SIZE, mode="bilinear")
+    gamma, gain = each(np.exp(rng.normal(0, 0.22, count))), each(255 * np.exp(rng.normal(0, 0.2, count)))
+    frames = frames.div_(255).add_(1e-3).log_().mul_(gamma).exp_().mul_(light).mul_(gain)
     # Shrinking a frame averages its noise away, so the network mostly sees little.
-    noise = torch.from_numpy(rng.random(frames.shape, np.float32)) - 0.5
-    return (frames + noise * each(14 * rng.random(count) ** 3)).clamp(0, 255).round()
+    noise = light.uniform_(-0.5, 0.5, generator=torch.Generator(frames.device).manual_seed(int(rng.integers(2**63))))
+    return frames.addcmul_(noise, each(14 * rng.random(count) ** 3)).clamp_(0, 255).round_()

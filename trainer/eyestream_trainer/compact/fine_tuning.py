@@ -79,7 +79,7 @@ def fine_tune(
     def step_losses(_: int, rng: Generator) -> dict[str, Tensor]:
         rows = rng.integers(len(lessons), size=tuning.lessons_per_batch)
         views = random_views(rng, np.full(len(rows), tuning.reach), turned=True)
-        batch = augment(_perturbed(examples[rows], tuning.perturbed_share, rng), views, rng).to(device)
+        batch = augment(_perturbed(examples[rows], tuning.perturbed_share, rng), views, rng, device)
         old = _rehearsal_views(tuning.rehearsed_per_batch, rng).to(device)
         found = network.predict(torch.cat([batch.frames, old]))
         taught = found[: len(rows)]

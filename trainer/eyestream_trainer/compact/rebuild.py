@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import repeat
 from multiprocessing import get_context
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 import typer
 
-from eyestream.inference.model import BUNDLED_FOLDER, DEFAULT_MODEL
+from eyestream.inference.model import BUNDLED_FOLDER, DEFAULT_MODEL, load_model
 from eyestream_selection.layout import ROLES
 from eyestream_trainer.compact.examples import (
     EXAMPLE,
@@ -22,7 +23,8 @@ from eyestream_trainer.compact.examples import (
     read_meye,
     render_examples,
 )
-from eyestream_trainer.compact.export import as_onnx
+from eyestream_trainer.compact.export import as_onnx, read_network
+from eyestream_trainer.compact.self_labelling import label_lids
 from eyestream_trainer.compact.training import Recipe, draw_batch, train
 from eyestream_trainer.model_files import save_model
 from eyestream_trainer.quantization import to_int8
@@ -30,7 +32,7 @@ from eyestream_trainer.quantization import to_int8
 logger = logging.getLogger(__name__)
 
 _PICTURES_PER_TASK = 500
-_CALIBRATION_BATCHES = 16
+_CALIBRATION_VIEWS = 1024
 
 
 def rebuild(
@@ -44,7 +46,9 @@ def rebuild(
     ] = Path("build/model"),
     pictures: Annotated[int, typer.Option(help="How many eyes to render.")] = 120_000,
     rodents: Annotated[float, typer.Option(help="Their share of the rendered eyes.")] = RODENT_SHARE,
+    teacher: Annotated[str, typer.Option(help="The compact model that labels the real lids.")] = DEFAULT_MODEL,
     steps: int = Recipe.steps,
+    batch: int = Recipe.batch,
     threads: Annotated[int, typer.Option(help="Cores for training; rendering uses all.")] = 1,
 ) -> None:
     """Render eyes, train the compact network on them, and write it as float and int8 ONNX."""
@@ -52,14 +56,16 @@ def rebuild(
     cv2.setNumThreads(1)
     work.mkdir(parents=True, exist_ok=True)
     rendered = _render(pictures, rodents, work / f"rendered-{pictures}-{rodents}.npy")
+    recipe = Recipe(steps, batch)
+    rng, real = np.random.default_rng(recipe.seed), rendered[:0]
     if data:
-        real, recipe = np.concatenate([read_meye(data / "meye"), read_headsets(data)]), Recipe(steps)
-    else:
-        real, recipe = rendered[:1], Recipe(steps, real_per_batch=0, self_label_at=())
-    content = as_onnx(train(rendered, real, recipe, work / f"checkpoint-{steps}.pt"), ROLES).SerializeToString()
+        real = np.concatenate([read_meye(data / "meye"), read_headsets(data)])
+        real["lids"] = label_lids(read_network(load_model(teacher)), real, rng)
+        logger.info("model-labelled the lids of %d real pictures", np.isfinite(real["lids"][:, 0, 0, 0]).sum())
+    network = train(rendered, real, recipe, work / f"checkpoint-{steps}x{batch}.pt")
+    content = as_onnx(network, ROLES).SerializeToString()
 
-    rng = np.random.default_rng(recipe.seed)
-    frames = torch.cat([draw_batch(rendered, real, recipe, rng).frames for _ in range(_CALIBRATION_BATCHES)])
+    frames = draw_batch(rendered, real, replace(recipe, batch=_CALIBRATION_VIEWS), rng).frames
     save_model(output, content, to_int8(content, list(frames.permute(0, 2, 3, 1).byte().numpy())))
     logger.info("wrote %s and its int8 file", output)
 

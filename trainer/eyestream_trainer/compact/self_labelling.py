@@ -10,7 +10,7 @@ from eyestream_trainer.compact.examples import Examples
 from eyestream_trainer.compact.network import CompactNetwork
 from eyestream_trainer.rendering.anatomy import Floats
 
-_VIEWS = 8
+_VIEWS, _BATCH = 8, 128
 _MAX_DISAGREEMENT = 0.04  # of the eye's width, between views
 
 
@@ -18,12 +18,10 @@ _MAX_DISAGREEMENT = 0.04  # of the eye's width, between views
 def label_lids(network: CompactNetwork, examples: Examples, rng: Generator) -> Floats:
     """Return the median lids over several views of each example; NaN where the views disagree.
 
-    The median is steadier than any one answer, so training on it under stronger augmentation teaches the
-    network something. Lids that leave a labelled pupil's centre outside the eye are dropped too.
+    The median is steadier than any one answer, so training on it under stronger augmentation teaches a
+    new network more than this one knows. Lids that leave a labelled pupil's centre outside the eye are dropped too.
     """
-    network.eval()
     lids = np.stack([_lids_in_one_view(network, examples, rng) for _ in range(_VIEWS)])
-    network.train()
     median = np.median(lids, 0)
     axis = median[:, 0, -1] - median[:, 0, 0]
     width = np.linalg.norm(axis, axis=1)
@@ -40,9 +38,8 @@ def label_lids(network: CompactNetwork, examples: Examples, rng: Generator) -> F
 
 def _lids_in_one_view(network: CompactNetwork, examples: Examples, rng: Generator) -> Floats:
     views = random_views(rng, np.ones(len(examples)))
-    points = torch.cat(
-        [network.predict(frames).points for frames in warp_pictures(examples["picture"], views).split(128)]
-    )
+    batches = (slice(first, first + _BATCH) for first in range(0, len(views), _BATCH))
+    points = torch.cat([network.predict(warp_pictures(examples["picture"][b], views[b])).points for b in batches])
     inverse = np.linalg.inv(views[:, :, :2])
     lids = warp_points(points.numpy()[:, LID_INDICES], np.concatenate([inverse, -inverse @ views[:, :, 2:]], 2))
     mirrored = np.linalg.det(inverse) < 0
