@@ -114,7 +114,7 @@ def _measure(video: Path, settings: Settings, seconds: float, store: Path) -> Ra
     measurer = Measurer([load_model(name) for name in settings.model_names], settings.device, cores)
     views = choose_views(timeline, framing_sample(timeline), settings, measurer.framer)
     source = next(reel.source for reel in timeline.reels if reel.source)
-    chunks = list(cut_chunks(0, source, np.arange(source.count), views, lambda: None))
+    chunks = list(cut_chunks(0, source, np.arange(source.count), views, cores))
     pieces = (piece for chunk in chunks for piece in decode_chunk(chunk, measurer, lambda *_: None))
     batch = next(piece for piece in pieces if isinstance(piece, Waiting)).batch
     keypoints = measurer.infer(batch)

@@ -1,6 +1,9 @@
 """The commands that make a result: track and fit."""
 
+import contextlib
 import gc
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +26,23 @@ from eyestream.cli.options import (
 from eyestream.errors import EyestreamError
 
 FAILED, DAMAGED = 1, 3  # exit statuses
+# OpenVINO and numba.np.arraymath import these if they can, for functions that tracking does not call.
+_UNUSED_MODULES = ("openvino.tools.ovc", "scipy.linalg.cython_blas")
+
+
+@contextlib.contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Save 0.3 s of importing, by means that suit only a process of our own."""
+    gc.disable()  # imports make no garbage
+    hidden = {name: None for name in _UNUSED_MODULES if name not in sys.modules}
+    sys.modules.update(hidden)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+        gc.freeze()
+        gc.enable()
 
 
 def track(
@@ -51,13 +71,12 @@ def track(
 
     Running the same command again resumes unfinished results and skips finished ones.
     """
-    gc.disable()  # imports make no garbage, and looking for it among them costs a tenth of a second
-    from eyestream.cli.display import print_summary, progress_bar
-    from eyestream.inference.model import DEFAULT_MODEL
-    from eyestream.pipeline.api import track_many
+    with _quick_imports():
+        import numba.np.arraymath  # noqa: F401
 
-    gc.freeze()
-    gc.enable()
+        from eyestream.cli.display import print_summary, progress_bar
+        from eyestream.inference.model import DEFAULT_MODEL
+        from eyestream.pipeline.api import track_many
 
     options = {"device": device, "rotate": rotate, "timestamps": timestamps, "fps": fps, "start": start, "end": end}
     options |= {"mm_per_pixel": mm_per_pixel, "threads": threads, "scheduler": scheduler, "overwrite": overwrite}

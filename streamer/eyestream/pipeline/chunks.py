@@ -19,7 +19,7 @@ from eyestream.video.view import View
 Stopwatch = Callable[[str, float], None]  # told the seconds that a stage took
 SKIP = -1
 RECORDING_ERRORS = (EyestreamError, OSError, ValueError, av.FFmpegError)  # these fail one recording, not the run
-_LONGEST, _SHORTEST = 1024, 128  # frames, unless keyframes are further apart
+_LONGEST, _SHORTEST = 4096, 128  # frames, unless keyframes are further apart
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,23 @@ class ChunkEnd:
 
 
 def cut_chunks(
-    job: int, source: FrameSource, rows: Array, views: dict[str, View], longest: Callable[[], int | None]
+    job: int,
+    source: FrameSource,
+    rows: Array,
+    views: dict[str, View],
+    threads: int,
+    longest: Callable[[], int | None] = lambda: None,
 ) -> Iterator[Chunk]:
-    """Cut the frames whose row is not SKIP into chunks that start at keyframes, or that have at most `longest()`."""
-    entries = source.entry_points
-    length = int(np.clip(np.count_nonzero(rows != SKIP) // 8, _SHORTEST, _LONGEST))
-    starts = entries[np.unique(entries // length, return_index=True)[1]].tolist()
-    for start, stop in zip(starts, [*starts[1:], source.count], strict=True):
-        wanted = start + np.flatnonzero(rows[start:stop] != SKIP)
+    """Cut the frames whose row is not SKIP into chunks that start at keyframes, or that have at most `longest()`.
+
+    Each costs a new decoder's memory and a padded batch, so they start long. They shorten, so that `threads` end
+    together.
+    """
+    stops, left = np.append(source.entry_points, source.count), np.flatnonzero(rows != SKIP)
+    while len(left):
+        length = min(len(left) // (2 * threads * _SHORTEST) * _SHORTEST + _SHORTEST, _LONGEST)
+        stop = stops[np.searchsorted(stops, min(left[0] + length, source.count))]
+        wanted, left = np.split(left, [np.searchsorted(left, stop)])
         while len(wanted):
             taken, wanted = np.split(wanted, [longest() or len(wanted)])
             first, end = int(taken[0]), int(taken[-1]) + 1

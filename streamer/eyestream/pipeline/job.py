@@ -100,7 +100,7 @@ class Job:
     def chunks(self, longest: Callable[[], int | None]) -> Iterator[Chunk]:
         """Yield the work that is left, until the job ends."""
         while self._work:
-            for chunk in cut_chunks(self.number, *self._work.pop(0), longest):
+            for chunk in cut_chunks(self.number, *self._work.pop(0), self._setup.settings.cores, longest):
                 if not self._writers:
                     return
                 yield chunk

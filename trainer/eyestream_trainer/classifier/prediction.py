@@ -50,7 +50,7 @@ def classify(
         while not stopped and (batch := dict(islice(views, size))):
             probabilities[list(batch)] = engine.infer(np.array(list(batch.values())), size)[0]
 
-    chunks = list(cut_chunks(0, footage.source, np.arange(footage.source.count), {}, lambda: None))
+    chunks = list(cut_chunks(0, footage.source, np.arange(footage.source.count), {}, cores))
     with ThreadPoolExecutor(cores) as pool:
         try:
             list(counted(pool.map(work, chunks), len(chunks), "classifying", on_step))
