@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eyestream.compiled import Array, compiled
-from eyestream.video.crops import Crops, rows_at
+from eyestream.compiled import Array
+from eyestream.video.crops import Crops
+from eyestream.video.resizing import resize
 
 ROTATIONS = (0, 90, 180, 270)
-_WEIGHT_BITS = 8  # a byte times a weight then fits 16 bits, which vectorises best
 
 
 class Box(NamedTuple):
@@ -54,15 +54,13 @@ class View:
 def model_input(crops: Crops | Array, rotation: int, size: tuple[int, int] | None, studio_range: bool = False) -> Array:
     """Turn and resize (frame, height, width, channel) crops to a model's (width, height), if it has one."""
     crops = crops if isinstance(crops, Crops) else Crops(crops)
-    count, height, width, channels = crops.shape
+    levels = _levels(studio_range)
     if size is None:
         frames = np.array(crops.pictures)
         if studio_range:
-            frames = np.frombuffer(bytearray(frames).translate(_levels(True).tobytes()), np.uint8).reshape(crops.shape)
+            frames = np.frombuffer(bytearray(frames).translate(levels.tobytes()), np.uint8).reshape(crops.shape)
     else:
-        new_width, new_height = size[::-1] if rotation % 180 else size
-        frames = np.empty((count, new_height, new_width, channels), np.uint8)
-        _resize(crops.places, *_taps(height, new_height), *_taps(width, new_width), _levels(studio_range), frames)
+        frames = resize(crops, size[::-1] if rotation % 180 else size, levels)
     return np.ascontiguousarray(np.rot90(frames, -rotation // 90, (1, 2))) if rotation else frames
 
 
@@ -78,57 +76,3 @@ def to_crop_pixels(keypoints: Array, rotation: int, input_shape: tuple[int, ...]
 def _levels(studio_range: bool) -> Array:
     levels = np.arange(256)
     return (((levels - 16) * 255 / 219).round().clip(0, 255) if studio_range else levels).astype(np.uint8)
-
-
-@lru_cache
-def _taps(old: int, new: int) -> tuple[Array, Array]:
-    """Return which old pixels make each new one, and their weights: an area mean, or linear when enlarging."""
-    footprint = max(old / new, 1)
-    left = (np.arange(new)[:, None] + 0.5) * old / new - footprint / 2
-    edges = np.floor(left) + np.arange(np.ceil(footprint) + 2)
-    covered = np.round(((edges - left) / footprint).clip(0, 1) * 2**_WEIGHT_BITS)
-    return edges[:, :-1].clip(0, old - 1).astype(np.uint32), np.diff(covered).astype(np.uint16)
-
-
-@compiled
-def _resize(
-    places: Array, rows: Array, row_weights: Array, columns: Array, column_weights: Array, levels: Array, resized: Array
-) -> None:
-    """Resize a whole batch in one call. OpenCV's exact area mean takes several times as long.
-
-    Both passes add up whole rows, which vectorises, so the picture is transposed in between: four 16-bit
-    rows at a time, as one 64-bit word.
-    """
-    count, new_height, new_width, channels = resized.shape
-    length, words, new_lines = rows_at(places, 0)[1], -(-new_height // 4), resized.reshape(count, new_height, -1)
-    four, packed = np.empty((4, length), np.uint16), np.empty(length, np.uint64)
-    transposed_words = np.empty((length, words), np.uint64)
-    transposed, column = transposed_words.view(np.uint16), np.empty(4 * words, np.uint32)
-    for frame in range(count):
-        lines, _ = rows_at(places, frame)
-        for word in range(words):
-            four[:] = 0
-            for lane in range(min(4, new_height - 4 * word)):
-                for tap in range(rows.shape[1]):
-                    row, weight = rows[4 * word + lane, tap], row_weights[4 * word + lane, tap]
-                    for x in range(length if weight else 0):
-                        four[lane, x] += lines[row, x] * weight
-            for x in range(length):
-                packed[x] = (
-                    np.int64(four[0, x])
-                    | np.int64(four[1, x]) << 16
-                    | np.int64(four[2, x]) << 32
-                    | np.int64(four[3, x]) << 48
-                )
-            for x in range(length):
-                transposed_words[x, word] = packed[x]
-        for new_x in range(new_width):
-            for channel in range(channels):
-                column[:] = 1 << (2 * _WEIGHT_BITS - 1)
-                for tap in range(columns.shape[1]):
-                    old, weight = np.uint32(columns[new_x, tap] * channels + channel), column_weights[new_x, tap]
-                    for y in range(len(column) if weight else 0):
-                        column[y] += transposed[old, y] * weight
-                new = np.uint32(new_x * channels + channel)
-                for y in range(new_height):
-                    new_lines[frame, y, new] = levels[np.uint8(column[y] >> (2 * _WEIGHT_BITS))]
