@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from eyestream.compiled import Array, compiled
+from eyestream.compiled import Array, compiled, compiled_loosely
 from eyestream.geometry.ellipse import wrap_angle
 from eyestream.geometry.eyelids import half_width, lid_at, to_eye_axes
 from eyestream.geometry.least_squares import UNKNOWNS, add_observation, solve
@@ -30,8 +30,8 @@ _SHAPE_NOISE = 0.06  # of the radius: the network cannot tell this little elonga
 _REWEIGHTINGS = 4
 _TURNS = np.arange(_DENSE_RAYS) * 2 * np.pi / _DENSE_RAYS
 _DIRECTIONS = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)])
-# Columns of the table of rays.
-_X, _Y, _NORMAL_X, _NORMAL_Y, _SIZE, _STRETCH, _SHEAR, _WEIGHT, _OFFSET = range(9)
+# Rows of the table of rays. Sums along them vectorise.
+_X, _Y, _NORMAL_X, _NORMAL_Y, _SIZE, _STRETCH, _SHEAR, _WEIGHT, _OFFSET, _RESIDUAL, _ROWS = range(11)
 
 
 @compiled
@@ -50,7 +50,7 @@ def refine_pupils(places: Array, ellipses: Array, corners: Array, coefficients: 
     zoom
         Frame pixels per pixel of the network's input, which sets how far to search.
     """
-    all_rays, all_profiles = np.empty((_DENSE_RAYS, 9)), np.empty((_DENSE_RAYS, _COARSE_SAMPLES))
+    all_rays, all_profiles = np.empty(_ROWS * _DENSE_RAYS), np.empty((_DENSE_RAYS, _COARSE_SAMPLES))
     outline, equations, change = np.empty(UNKNOWNS), np.empty((UNKNOWNS, UNKNOWNS + 1)), np.empty(UNKNOWNS)
     for frame in range(len(places)):
         if math.isnan(ellipses[frame, 0]):
@@ -63,7 +63,7 @@ def refine_pupils(places: Array, ellipses: Array, corners: Array, coefficients: 
             count = (_COARSE_RAYS, _FINE_RAYS, _DENSE_RAYS)[stage]
             samples, reach = (_COARSE_SAMPLES, _COARSE_REACH) if stage == _COARSE else (_FINE_SAMPLES, _FINE_REACH)
             step = max(min(reach * zoom, 0.4 * ellipses[frame, 3]) / (samples // 2), _MIN_STEP)
-            rays, profiles = all_rays[:count], all_profiles[:count]
+            rays, profiles = all_rays[: _ROWS * count].reshape(_ROWS, count), all_profiles[:count]
             _cast_rays(outline, corners[frame], coefficients[frame], _LID_MARGIN * zoom, rays)
             _sample(*rows_at(places, frame), rays, samples, step, profiles)
             if stage == _COARSE:
@@ -77,7 +77,7 @@ def refine_pupils(places: Array, ellipses: Array, corners: Array, coefficients: 
             if not math.hypot(outline[3], outline[4]) < 0.8 * outline[2]:
                 break
             _to_ellipse(outline, ellipses[frame])
-            if stage == _DENSE or (stage == _FINE and rays[:, _WEIGHT].mean() > _DENSE_BELOW):
+            if stage == _DENSE or (stage == _FINE and rays[_WEIGHT].mean() > _DENSE_BELOW):
                 break
             if stage == _FINE or moved < 2.5 * step or attempt == _COARSE_PASSES - 1:
                 stage += 1
@@ -101,39 +101,39 @@ def _to_ellipse(outline: Array, ellipse: Array) -> None:
 def _cast_rays(outline: Array, ends: Array, lids: Array, margin: float, rays: Array) -> None:
     """Fill `rays` with points round the outline, their normals, how r, p and q move them, and their weights."""
     x, y, r, p, q = outline[0], outline[1], outline[2], outline[3], outline[4]
-    margins, spacing = half_width(ends) / margin, _DENSE_RAYS // len(rays)
-    for ray in range(len(rays)):
+    margins, spacing = half_width(ends) / margin, _DENSE_RAYS // rays.shape[1]
+    for ray in range(rays.shape[1]):
         dx, dy = _DIRECTIONS[ray * spacing, 0], _DIRECTIONS[ray * spacing, 1]
         nx, ny = (r - p) * dx - q * dy, (r + p) * dy - q * dx
         inverse = 1 / math.sqrt(nx * nx + ny * ny)
         nx, ny = nx * inverse, ny * inverse
-        rays[ray, _X], rays[ray, _Y] = x + (r + p) * dx + q * dy, y + q * dx + (r - p) * dy
-        rays[ray, _NORMAL_X], rays[ray, _NORMAL_Y] = nx, ny
-        rays[ray, _SIZE], rays[ray, _STRETCH], rays[ray, _SHEAR] = (
+        rays[_X, ray], rays[_Y, ray] = x + (r + p) * dx + q * dy, y + q * dx + (r - p) * dy
+        rays[_NORMAL_X, ray], rays[_NORMAL_Y, ray] = nx, ny
+        rays[_SIZE, ray], rays[_STRETCH, ray], rays[_SHEAR, ray] = (
             nx * dx + ny * dy,
             nx * dx - ny * dy,
             nx * dy + ny * dx,
         )
 
-        u, v = to_eye_axes(ends, rays[ray, _X], rays[ray, _Y])
+        u, v = to_eye_axes(ends, rays[_X, ray], rays[_Y, ray])
         u, weight = min(max(u, -1.0), 1.0), 1.0
         for clearance in ((v - lid_at(lids, 0, u)) * margins, (lid_at(lids, 1, u) - v) * margins):
             if clearance < 1:  # never for an unknown lid
                 weight *= max(clearance, 0.0) ** 2
-        rays[ray, _WEIGHT] = weight
+        rays[_WEIGHT, ray] = weight
 
 
-@compiled
+@compiled_loosely
 def _sample(image: Array, width: int, rays: Array, samples: int, step: float, profiles: Array) -> None:
     """Read the grey levels along each ray, from inside to outside."""
     height, reach = len(image), step * (samples // 2)
-    for ray in range(len(rays)):
-        x, y, dx, dy = rays[ray, _X], rays[ray, _Y], rays[ray, _NORMAL_X], rays[ray, _NORMAL_Y]
+    for ray in range(rays.shape[1]):
+        x, y, dx, dy = rays[_X, ray], rays[_Y, ray], rays[_NORMAL_X, ray], rays[_NORMAL_Y, ray]
         margin_x, margin_y = reach * abs(dx) + 0.01, reach * abs(dy) + 0.01
         if not (
-            rays[ray, _WEIGHT] > 0 and margin_x < x < width - 1 - margin_x and margin_y < y < height - 1 - margin_y
+            rays[_WEIGHT, ray] > 0 and margin_x < x < width - 1 - margin_x and margin_y < y < height - 1 - margin_y
         ):
-            rays[ray, _WEIGHT] = 0.0
+            rays[_WEIGHT, ray] = 0.0
             continue
         for sample in range(samples):
             at_x, at_y = x + dx * (sample * step - reach), y + dy * (sample * step - reach)
@@ -148,13 +148,13 @@ def _sample(image: Array, width: int, rays: Array, samples: int, step: float, pr
 def _median(profiles: Array, sample: int, rays: Array) -> float:
     """Return the weighted median of one sample over the rays. Counting ranks beats sorting so few."""
     total = 0.0
-    for i in range(len(rays)):
-        total += rays[i, _WEIGHT]
-    for i in range(len(rays)):
+    for i in range(rays.shape[1]):
+        total += rays[_WEIGHT, i]
+    for i in range(rays.shape[1]):
         below = up_to = 0.0
-        for j in range(len(rays)):
-            below += rays[j, _WEIGHT] * (profiles[j, sample] < profiles[i, sample])
-            up_to += rays[j, _WEIGHT] * (profiles[j, sample] <= profiles[i, sample])
+        for j in range(rays.shape[1]):
+            below += rays[_WEIGHT, j] * (profiles[j, sample] < profiles[i, sample])
+            up_to += rays[_WEIGHT, j] * (profiles[j, sample] <= profiles[i, sample])
         if below < total / 2 <= up_to:
             return profiles[i, sample]
     return np.nan
@@ -164,8 +164,8 @@ def _median(profiles: Array, sample: int, rays: Array) -> float:
 def _find_edges(profiles: Array, samples: int, step: float, pupil: float, iris: float, rays: Array) -> None:
     """Set each ray's offset to its steepest step from pupil to iris, and drop the rays that show none."""
     per_contrast, glint = 1 / (iris - pupil), max(pupil, iris) + _GLINT_CONTRASTS * abs(iris - pupil)
-    for ray in range(len(rays)):
-        weight, rays[ray, _WEIGHT], rays[ray, _OFFSET] = rays[ray, _WEIGHT], 0.0, 0.0
+    for ray in range(rays.shape[1]):
+        weight, rays[_WEIGHT, ray], rays[_OFFSET, ray] = rays[_WEIGHT, ray], 0.0, 0.0
         peak, steepest = 0, 0.0
         for i in range(1, samples - 1 if weight > 0 else 0):
             slope = (profiles[ray, i + 1] - profiles[ray, i - 1]) * per_contrast
@@ -182,7 +182,7 @@ def _find_edges(profiles: Array, samples: int, step: float, pupil: float, iris: 
             for i in range(first + 1, last):
                 excess = max((profiles[ray, i + 1] - profiles[ray, i - 1]) * per_contrast - 0.3 * steepest, 0.0)
                 moment, mass = moment + excess * i, mass + excess
-            rays[ray, _WEIGHT], rays[ray, _OFFSET] = weight, (moment / mass - samples // 2) * step
+            rays[_WEIGHT, ray], rays[_OFFSET, ray] = weight, (moment / mass - samples // 2) * step
 
 
 @compiled
@@ -194,43 +194,52 @@ def _refit(
     Points far from each fit count less in the next (Tukey's biweight). A short arc says little about
     elongation, so the more rays are lost, the more the prior `shape` counts.
     """
-    change[:], limit = 0.0, np.inf
+    limit = np.inf
+    for ray in range(rays.shape[1]):
+        rays[_RESIDUAL, ray] = 0.0
     for _ in range(_REWEIGHTINGS + 1):
-        equations[:] = 0.0
-        total = 0.0
-        for ray in range(len(rays)):
-            weight = _biweight(rays, ray, change, limit)
-            if weight > 0:
-                terms = (
-                    rays[ray, _NORMAL_X],
-                    rays[ray, _NORMAL_Y],
-                    rays[ray, _SIZE],
-                    rays[ray, _STRETCH],
-                    rays[ray, _SHEAR],
-                )
-                add_observation(equations, terms, rays[ray, _OFFSET], weight)
-                total += weight
-        prior = _SHAPE_WEIGHT * (1 - total / len(rays)) ** 4
+        total = _sum_equations(rays, limit, equations)
+        prior = _SHAPE_WEIGHT * (1 - total / rays.shape[1]) ** 4
         add_observation(equations, (0.0, 0.0, -shape[0], 1.0, 0.0), shape[0] * outline[2] - outline[3], prior)
         add_observation(equations, (0.0, 0.0, -shape[1], 0.0, 1.0), shape[1] * outline[2] - outline[4], prior)
-        if total < _MIN_RAY_SHARE * len(rays) or solve(equations, UNKNOWNS, change) < UNKNOWNS:
+        if total < _MIN_RAY_SHARE * rays.shape[1] or solve(equations, UNKNOWNS, change) < UNKNOWNS:
             return np.nan
-        scatter = total = 0.0
-        for ray in range(len(rays)):
-            weight = _biweight(rays, ray, change, limit)
-            scatter, total = scatter + weight * abs(_residual(rays, ray, change)), total + weight
-        limit = 4.5 * scatter / total + 0.3 * step
+        limit = 4.5 * _scatter(rays, change, limit) + 0.3 * step
     return math.hypot(change[0], change[1]) + abs(change[2]) + math.hypot(change[3], change[4])
 
 
-@compiled
-def _residual(rays: Array, ray: int, change: Array) -> float:
-    residual = rays[ray, _OFFSET]
-    for unknown in range(UNKNOWNS):
-        residual -= rays[ray, _NORMAL_X + unknown] * change[unknown]
-    return residual
+@compiled_loosely
+def _sum_equations(rays: Array, limit: float, equations: Array) -> float:
+    """Fill the normal equations for the outline's change, and return the rays' total weight."""
+    for row in range(UNKNOWNS):
+        total = x = y = size = stretch = shear = offset = 0.0
+        for ray in range(rays.shape[1]):
+            weight = _biweight(rays[_WEIGHT, ray], rays[_RESIDUAL, ray], limit)
+            term, total = weight * rays[_NORMAL_X + row, ray], total + weight
+            x += term * rays[_NORMAL_X, ray]
+            y += term * rays[_NORMAL_Y, ray]
+            size += term * rays[_SIZE, ray]
+            stretch += term * rays[_STRETCH, ray]
+            shear += term * rays[_SHEAR, ray]
+            offset += term * rays[_OFFSET, ray]
+        for column, value in enumerate((x, y, size, stretch, shear, offset)):
+            equations[row, column] = value
+    return total
 
 
-@compiled
-def _biweight(rays: Array, ray: int, change: Array, limit: float) -> float:
-    return rays[ray, _WEIGHT] * max(1 - (_residual(rays, ray, change) / limit) ** 2, 0.0) ** 2
+@compiled_loosely
+def _scatter(rays: Array, change: Array, limit: float) -> float:
+    """Note how far each edge point lies from the changed outline, and return the weighted mean of that."""
+    scatter = total = 0.0
+    for ray in range(rays.shape[1]):
+        residual = rays[_OFFSET, ray]
+        for unknown in range(UNKNOWNS):
+            residual -= rays[_NORMAL_X + unknown, ray] * change[unknown]
+        weight, rays[_RESIDUAL, ray] = _biweight(rays[_WEIGHT, ray], residual, limit), residual
+        scatter, total = scatter + weight * abs(residual), total + weight
+    return scatter / total
+
+
+@compiled_loosely
+def _biweight(weight: float, residual: float, limit: float) -> float:
+    return weight * max(1 - (residual / limit) ** 2, 0.0) ** 2
