@@ -51,12 +51,24 @@ def _settings(threads: int, streams: int) -> dict[str, Any]:
     }
 
 
+class _Request:
+    """One caller's buffers. Asking OpenVINO for them at each batch would cost 3% of a small model's time."""
+
+    def __init__(self, model: Any) -> None:
+        self._request = model.create_infer_request()
+        self._input = self._request.input_tensors[0].data
+
+    def run(self, frames: Array) -> list[Array]:
+        self._input[: len(frames)] = frames
+        return [output[: len(frames)].copy() for output in self._request.infer(share_outputs=True).values()]
+
+
 @dataclass
 class _Compiled:
     """A model for one input shape."""
 
     model: Any
-    idle: list[Any]  # requests
+    idle: list[_Request]
     exported: Any = None  # a copy loads from this four times as fast as it compiles
 
 
@@ -88,12 +100,7 @@ class OpenVinoEngine:
             compiled = self._compiled.get(shape) or self._compile(shape)
             request = compiled.idle.pop() if compiled.idle else None
         request = request or self._another_request(compiled)
-        outputs = []
-        for first in range(0, len(frames), size):
-            batch = frames[first : first + size]
-            request.input_tensors[0].data[: len(batch)] = batch
-            request.infer(share_outputs=True)
-            outputs.append([output.data[: len(batch)].copy() for output in request.output_tensors])
+        outputs = [request.run(frames[first : first + size]) for first in range(0, len(frames), size)]
         compiled.idle.append(request)
         return [np.concatenate(output) for output in zip(*outputs, strict=True)]
 
@@ -102,9 +109,9 @@ class OpenVinoEngine:
             del self._compiled[next(iter(self._compiled))]
         model = compile_for_cpu(self._content, shape, self._threads, self._threads)
         exported = model.export_model().getvalue() if self._is_small else None
-        self._compiled[shape] = _Compiled(model, [model.create_infer_request()], exported)
+        self._compiled[shape] = _Compiled(model, [_Request(model)], exported)
         return self._compiled[shape]
 
-    def _another_request(self, compiled: _Compiled) -> Any:
+    def _another_request(self, compiled: _Compiled) -> _Request:
         model = _core.import_model(compiled.exported, "CPU", _settings(1, 1)) if self._is_small else compiled.model
-        return model.create_infer_request()
+        return _Request(model)
