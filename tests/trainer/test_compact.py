@@ -18,6 +18,7 @@ from eyestream_trainer.compact.export import as_onnx, read_network
 from eyestream_trainer.compact.loss import losses
 from eyestream_trainer.compact.network import CompactNetwork
 from eyestream_trainer.compact.rebuild import rebuild
+from eyestream_trainer.compact.self_labelling import label_lids
 from eyestream_trainer.compact.training import Recipe, train
 
 
@@ -63,6 +64,13 @@ def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
     recipe = Recipe(steps=6, batch=6)
     unbroken, resumed = (train(examples, examples[:8], recipe, tmp_path / "checkpoint.pt") for _ in range(2))
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+def test_model_labelled_lids_lie_on_the_rendered_ones(examples):
+    lids = label_lids(read_network(load_model()), examples, np.random.default_rng(0))
+    labelled = np.isfinite(lids[:, 0, 0, 0])
+    assert not labelled[~examples["has_eye"]].any() and labelled[examples["pupil_visible"] > 0.9].mean() > 0.7
+    assert np.median(np.linalg.norm(lids - examples["lids"], axis=3)[labelled]) < 3
 
 
 def test_the_rebuild_command_writes_a_float_and_an_int8_model(tmp_path):

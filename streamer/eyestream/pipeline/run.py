@@ -54,10 +54,11 @@ def run(
     """Track each recording into its store. A recording that fails is reported, and the rest go on."""
     started = time.perf_counter()
     models = [load_model(name) for name in settings.model_names]
-    workers, framer = _start_workers(models, settings, sum(_size(recording) for recording, _ in targets))
+    sizes = [_size(recording) for recording, _ in targets]
+    workers, framer = _start_workers(models, settings, sum(sizes))
     with contextlib.closing(workers), contextlib.closing(shared_reader):
         setup = Setup(settings, models, workers.description, framer)
-        with contextlib.closing(_Coordinator(targets, setup)) as coordinator:
+        with contextlib.closing(_Coordinator(targets, sizes, setup)) as coordinator:
             chunks, under_way = coordinator.plan(lambda: workers.longest_chunk), 0
             while True:
                 while under_way < workers.capacity and (chunk := next(chunks, None)):
@@ -88,9 +89,9 @@ def _start_workers(models: list[Model], settings: Settings, size: int) -> tuple[
 class _Coordinator:
     """Opens each recording as the workers near it, and hands finished rows to their stores."""
 
-    def __init__(self, targets: list[tuple[Recording, Path]], setup: Setup) -> None:
+    def __init__(self, targets: list[tuple[Recording, Path]], sizes: list[int], setup: Setup) -> None:
         self._targets, self._setup = targets, setup
-        self._weights = [_size(recording) for recording, _ in targets]  # for the time left, before frames are counted
+        self._weights = sizes  # for the time left, before frames are counted
         self._committed = time.monotonic()
         self.active: dict[int, Job] = {}
         self.outcomes: list[Outcome] = []
