@@ -70,7 +70,9 @@ def test_model_labelled_lids_lie_on_the_rendered_ones(examples):
     lids = label_lids(read_network(load_model()), examples, np.random.default_rng(0))
     labelled = np.isfinite(lids[:, 0, 0, 0])
     assert not labelled[~examples["has_eye"]].any() and labelled[examples["pupil_visible"] > 0.9].mean() > 0.7
-    assert np.median(np.linalg.norm(lids - examples["lids"], axis=3)[labelled]) < 3
+    miss, along = lids - examples["lids"], np.gradient(examples["lids"], axis=2)
+    across = (miss[..., 0] * along[..., 1] - miss[..., 1] * along[..., 0]) / np.linalg.norm(along, axis=3)
+    assert np.median(abs(across[labelled])) < 2
 
 
 def test_the_rebuild_command_writes_a_float_and_an_int8_model(tmp_path):
