@@ -19,7 +19,7 @@ def start_model():
     """Return a compact model trained briefly on rendered human eyes alone: no mouse, and no real picture."""
     path = WORK / "start" / "rendered-humans.onnx"
     if not path.exists():
-        rebuild(output=path, work=path.parent, pictures=16_000, rodents=0, steps=5_000, batch=64)
+        rebuild(output=path, work=path.parent, pictures=16_000, rodents=0, steps=5_000, width=32)
     return path
 
 

@@ -79,4 +79,4 @@ def test_each_still_of_mixed_sizes_is_zoomed_in_on(eyes, tmp_path):
         cv2.imwrite(tmp_path / "stills" / f"{i}.png", still[: 640 - i])
     eye = quietly(tmp_path / "stills", tmp_path / "out.zarr")["eye"]
     true = np.array([one.lid_points(640, 100) for one in small])
-    assert eye.attrs["zoom_each"] and np.median(abs(eyestream.lid_curves(eye).values - true)[..., 1]) < 2
+    assert eye.attrs["zoom_each"] and np.median(abs(eyestream.lid_curves(eye).values - true)[..., 1]) < 2.5

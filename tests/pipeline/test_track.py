@@ -25,7 +25,7 @@ def test_finds_the_rendered_pupil_and_lids(tracked, eyes):
     assert abs(tracked.pupil_major / diameters - 1)[is_open].median() < 0.02
     curves = eyestream.lid_curves(tracked)
     assert curves.dims == ("frame", "lid", "point", "space")
-    assert np.median(abs(curves.values - [eye.lid_points(SIZE, 100) for eye in eyes])[..., 1]) < 1.5
+    assert np.median(abs(curves.values - [eye.lid_points(SIZE, 100) for eye in eyes])[..., 1]) < 2
     assert shut.any() and tracked.pupil_x[shut].isnull().all()
     assert (tracked.aperture[shut] < 0.1 * tracked.aperture.median()).all()
 

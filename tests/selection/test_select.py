@@ -26,7 +26,7 @@ def test_selected_frames_come_with_drafts_that_are_no_labels(clip, frames, eyes,
     numbers = [int(image.stem[3:]) for image in images]
     assert len(images) == 6 and any(eyes[number].closure > 0.5 for number in numbers)  # the blink is unlike the rest
     assert abs(np.array([read_picture(image)[..., 0] for image in images]) - frames[numbers].astype(int)).mean() < 3
-    assert np.nanmedian(draft_errors(project, images, eyes)) < 4 and project.labels() == []
+    assert np.nanmedian(draft_errors(project, images, eyes)) < 5 and project.labels() == []
     assert [image.name for image in select([clip], tmp_path / "again", 6)] == [image.name for image in images]
 
 

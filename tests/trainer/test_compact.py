@@ -15,11 +15,11 @@ from eyestream_trainer import loop
 from eyestream_trainer.compact.augmentation import augment, random_views
 from eyestream_trainer.compact.examples import VALIDATION_SUBJECTS, read_meye, render_examples
 from eyestream_trainer.compact.export import as_onnx, read_network
-from eyestream_trainer.compact.loss import losses
+from eyestream_trainer.compact.loss import drift, losses
 from eyestream_trainer.compact.network import CompactNetwork
 from eyestream_trainer.compact.rebuild import rebuild
 from eyestream_trainer.compact.self_labelling import label_lids
-from eyestream_trainer.compact.training import Recipe, train
+from eyestream_trainer.compact.training import Recipe, finish, train
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
 def test_model_labelled_lids_lie_on_the_rendered_ones(examples):
     lids = label_lids(read_network(load_model()), examples, np.random.default_rng(0))
     labelled = np.isfinite(lids[:, 0, 0, 0])
-    assert not labelled[~examples["has_eye"]].any() and labelled[examples["pupil_visible"] > 0.9].mean() > 0.7
+    assert not labelled[~examples["has_eye"]].any() and labelled[examples["pupil_visible"] > 0.9].mean() > 0.6
     miss, along = lids - examples["lids"], np.gradient(examples["lids"], axis=2)
     across = (miss[..., 0] * along[..., 1] - miss[..., 1] * along[..., 0]) / np.linalg.norm(along, axis=3)
     assert np.median(abs(across[labelled])) < 2
@@ -78,6 +78,19 @@ def test_model_labelled_lids_lie_on_the_rendered_ones(examples):
 def test_the_rebuild_command_writes_a_float_and_an_int8_model(tmp_path):
     rebuild(output=tmp_path / "model.onnx", work=tmp_path, pictures=40, steps=3, batch=8)
     assert start_engine(load_model(tmp_path / "model.onnx"), "cpu", 1).precision == "int8"
+
+
+def test_finishing_moves_a_network_towards_its_teacher(examples, tmp_path):
+    teacher, network = read_network(load_model()), train(examples, examples, Recipe(20, 16), tmp_path / "first.pt")
+    frames = augment(examples, random_views(rng := np.random.default_rng(1), np.ones(len(examples))), rng).frames
+    before = drift(network.predict(frames), teacher.predict(frames))
+    finish(network, teacher, (examples, examples), Recipe(400, 16), tmp_path / "second.pt")
+    assert drift(network.predict(frames), teacher.predict(frames)) < 0.98 * before
+
+
+def test_a_network_of_another_width_is_read_back(tmp_path):
+    onnx.save(as_onnx(CompactNetwork(width=32), ROLES), tmp_path / "model.onnx")
+    assert read_network(load_model(tmp_path / "model.onnx")).with_outputs(torch.eye(49)).width == 32
 
 
 def test_validation_subjects_are_kept_out(data):

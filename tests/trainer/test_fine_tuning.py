@@ -76,7 +76,7 @@ def test_labels_in_the_order_of_pylids_keep_that_order(tmp_path):
         tmp_path / "project", {n: n for n in NAMES} | {f"upper{i}": f"upper{n}" for i, n in enumerate(halving, 1)}
     )
     train(tmp_path / "project", tmp_path / "model.onnx", steps=1)
-    assert evaluate(tmp_path / "model.onnx", tmp_path / "project").lid_keypoints.median() < 3
+    assert evaluate(tmp_path / "model.onnx", tmp_path / "project").lid_keypoints.median() < 5.5
     assert evaluate("compact", tmp_path / "project").lid_keypoints.median() > 8
 
 

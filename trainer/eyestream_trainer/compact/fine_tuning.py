@@ -21,7 +21,7 @@ from eyestream_trainer.compact.augmentation import augment, random_views, warp_p
 from eyestream_trainer.compact.examples import Examples, render_examples
 from eyestream_trainer.compact.export import as_onnx, read_network
 from eyestream_trainer.compact.lessons import Lessons, mixing_for
-from eyestream_trainer.compact.loss import cross_entropy, length, losses, map_entropy
+from eyestream_trainer.compact.loss import cross_entropy, drift, length, losses, map_entropy
 from eyestream_trainer.compact.network import INPUT_SIZE, MAPS, CompactNetwork, Prediction
 from eyestream_trainer.loop import Schedule, run_steps, training_device
 from eyestream_trainer.quantization import to_int8
@@ -85,7 +85,7 @@ def fine_tune(
         taught = found[: len(rows)]
         terms = losses(taught, batch) | _point_losses(network, taught, lessons.points[rows], examples[rows], views)
         if len(old):
-            terms["rehearsal"] = tuning.rehearsal_weight * _drift(found[len(rows) :], teacher.predict(old))
+            terms["rehearsal"] = tuning.rehearsal_weight * drift(found[len(rows) :], teacher.predict(old))
         return terms
 
     run_steps(network, optimizers, step_losses, schedule)
@@ -130,15 +130,6 @@ def _perturbed(examples: Examples, share: float, rng: Generator) -> Examples:
         kind, strength = rng.choice(_STILL_KINDS), int(rng.choice(STRENGTHS[:2]))
         examples["picture"][row] = perturb(examples["picture"][row], np.empty((0, 2)), kind, strength, rng)[0]
     return examples
-
-
-def _drift(found: Prediction, old: Prediction) -> Tensor:
-    """Return how far the answers have moved. A point matters as much as the old network was sure of it."""
-    count = len(layout.NAMES)
-    sure = old.likelihood_logits[:, :count].sigmoid()
-    moved = (sure * length(found.points - old.points)[:, :count].log1p()).mean()
-    doubted = cross_entropy(found.likelihood_logits[:, :count], sure)
-    return 2 * moved + 2 * doubted + cross_entropy(found.upright_logit, old.upright_logit.sigmoid())
 
 
 def _point_losses(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from eyestream_selection.layout import LID_INDICES, PUPIL_SLICE
+from eyestream_selection.layout import LID_INDICES, NAMES, PUPIL_SLICE
 from eyestream_trainer.compact.augmentation import Batch
 from eyestream_trainer.compact.network import INPUT_SIZE, MAPS, STRIDE, Prediction, cell_centres
 
@@ -47,6 +47,15 @@ def losses(found: Prediction, batch: Batch) -> dict[str, Tensor]:
         "lid likelihood": 0.8 * cross_entropy(found.likelihood_logits[:, LID_INDICES], lid_target),
         "upright": 0.8 * cross_entropy(found.upright_logit, batch.upright),
     }
+
+
+def drift(found: Prediction, old: Prediction) -> Tensor:
+    """Return how far the answers have moved. A point matters as much as the old network was sure of it."""
+    count = len(NAMES)
+    sure = old.likelihood_logits[:, :count].sigmoid()
+    moved = (sure * length(found.points - old.points)[:, :count].log1p()).mean()
+    doubted = cross_entropy(found.likelihood_logits[:, :count], sure)
+    return 2 * moved + 2 * doubted + cross_entropy(found.upright_logit, old.upright_logit.sigmoid())
 
 
 def length(vectors: Tensor) -> Tensor:

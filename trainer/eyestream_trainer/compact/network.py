@@ -12,6 +12,7 @@ from eyestream_selection.layout import NAMES, PUPIL, PUPIL_SLICE
 
 INPUT_SIZE = 96
 STRIDE = 8
+WIDTH = 24
 GRID = INPUT_SIZE // STRIDE
 # Each corner has an attention map, every three lid points share one, and so does the whole pupil.
 MAPS = [0, 1, *(2 + point // 3 for point in range(30)), *[12] * len(PUPIL)]
@@ -51,7 +52,7 @@ class _Layer(nn.Module):
 
 
 class CompactNetwork(nn.Module):
-    """Find keypoints in 96x96 grey frames with about 9 million multiply-adds.
+    """Find keypoints in 96x96 grey frames with about 5.5 million multiply-adds.
 
     Each attention map says where to look. A keypoint is its map's centre of mass plus a linear function
     of the features under the map. Neighbouring keypoints share a map, which keeps decoding cheap and
@@ -63,17 +64,20 @@ class CompactNetwork(nn.Module):
     ----------
     mixing
         (output, 48 + extra): each output keypoint's share of every found one. Each extra one has its own map.
+    width
+        Channels at stride 8; there are twice as many at stride 16. 32 takes a third longer to run.
     """
 
     maps: Tensor
     cells: Tensor
     mixing: Tensor | None
 
-    def __init__(self, mixing: Tensor | None = None) -> None:
+    def __init__(self, mixing: Tensor | None = None, width: int = WIDTH) -> None:
         super().__init__()
         extra = 0 if mixing is None else mixing.shape[1] - len(NAMES)
         maps = [*MAPS, *range(max(MAPS) + 1, max(MAPS) + 1 + extra)]
-        fine, middle, coarse = 32, 64, 96
+        self.width = width
+        fine, middle, coarse = width, 2 * width, 96
         self.down8 = nn.Sequential(_Layer(1, 16, 4, 4), _Layer(16, fine, stride=2), _Layer(fine, fine))
         self.down16 = nn.Sequential(_Layer(fine, middle, stride=2), _Layer(middle, middle))
         self.down32 = nn.Sequential(_Layer(middle, coarse, stride=2), _Layer(coarse, coarse))
@@ -92,14 +96,14 @@ class CompactNetwork(nn.Module):
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "CompactNetwork":
         """Return the network that has these weights, with its batch norms folded."""
-        network = cls(weights["mixing"].clone() if "mixing" in weights else None)
+        network = cls(weights["mixing"].clone() if "mixing" in weights else None, weights["readout"].shape[2] // 2)
         network.fold_batch_norm()
         network.load_state_dict({name: weights[name] for name in network.state_dict()})
         return network.requires_grad_(True).to(memory_format=torch.channels_last)
 
     def with_outputs(self, mixing: Tensor) -> "CompactNetwork":
         """Return a copy that gives other keypoints. Its extra ones know nothing yet."""
-        weights, blank = dict(self.state_dict()), CompactNetwork(mixing).state_dict()
+        weights, blank = dict(self.state_dict()), CompactNetwork(mixing, self.width).state_dict()
         for name in ("attention.weight", "readout", "context.weight", "context.bias", "spread_weight"):
             weights[name] = torch.cat([weights[name], torch.zeros_like(blank[name][len(weights[name]) :])])
         return CompactNetwork.of(weights | {"mixing": mixing})

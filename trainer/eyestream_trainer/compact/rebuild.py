@@ -25,7 +25,7 @@ from eyestream_trainer.compact.examples import (
 )
 from eyestream_trainer.compact.export import as_onnx, read_network
 from eyestream_trainer.compact.self_labelling import label_lids
-from eyestream_trainer.compact.training import Recipe, draw_batch, train
+from eyestream_trainer.compact.training import Recipe, draw_batch, finish, train
 from eyestream_trainer.model_files import save_model
 from eyestream_trainer.quantization import to_int8
 
@@ -46,9 +46,12 @@ def rebuild(
     ] = Path("build/model"),
     pictures: Annotated[int, typer.Option(help="How many eyes to render.")] = 120_000,
     rodents: Annotated[float, typer.Option(help="Their share of the rendered eyes.")] = RODENT_SHARE,
-    teacher: Annotated[str, typer.Option(help="The compact model that labels the real lids.")] = DEFAULT_MODEL,
+    teacher: Annotated[
+        str, typer.Option(help="The compact model that guides training on real pictures.")
+    ] = DEFAULT_MODEL,
     steps: int = Recipe.steps,
     batch: int = Recipe.batch,
+    width: Annotated[int, typer.Option(help="The network's channels at stride 8.")] = Recipe.width,
     threads: Annotated[int, typer.Option(help="Cores for training; rendering uses all.")] = 1,
 ) -> None:
     """Render eyes, train the compact network on them, and write it as float and int8 ONNX."""
@@ -56,13 +59,16 @@ def rebuild(
     cv2.setNumThreads(1)
     work.mkdir(parents=True, exist_ok=True)
     rendered = _render(pictures, rodents, work / f"rendered-{pictures}-{rodents}.npy")
-    recipe = Recipe(steps, batch)
+    recipe = Recipe(steps, batch, width)
     rng, real = np.random.default_rng(recipe.seed), rendered[:0]
+    earlier, run = read_network(load_model(teacher)), f"{steps}-{batch}-{width}"
     if data:
         real = np.concatenate([read_meye(data / "meye"), read_headsets(data)])
-        real["lids"] = label_lids(read_network(load_model(teacher)), real, rng)
+        real["lids"] = label_lids(earlier, real, rng)
         logger.info("model-labelled the lids of %d real pictures", np.isfinite(real["lids"][:, 0, 0, 0]).sum())
-    network = train(rendered, real, recipe, work / f"checkpoint-{steps}x{batch}.pt")
+    network = train(rendered, real, recipe, work / f"checkpoint-{run}.pt")
+    if data:
+        network = finish(network, earlier, (rendered, real), recipe, work / f"finishing-{run}.pt")
     content = as_onnx(network, ROLES).SerializeToString()
 
     frames = draw_batch(rendered, real, replace(recipe, batch=_CALIBRATION_VIEWS), rng).frames
