@@ -60,9 +60,9 @@ def rebuild(
     work.mkdir(parents=True, exist_ok=True)
     rendered = _render(pictures, rodents, work / f"rendered-{pictures}-{rodents}.npy")
     recipe = Recipe(steps, batch, width)
-    rng, real = np.random.default_rng(recipe.seed), rendered[:0]
-    earlier, run = read_network(load_model(teacher)), f"{steps}-{batch}-{width}"
+    rng, real, run = np.random.default_rng(recipe.seed), rendered[:0], f"{steps}-{batch}-{width}"
     if data:
+        earlier = read_network(load_model(teacher))
         real = np.concatenate([read_meye(data / "meye"), read_headsets(data)])
         real["lids"] = label_lids(earlier, real, rng)
         logger.info("model-labelled the lids of %d real pictures", np.isfinite(real["lids"][:, 0, 0, 0]).sum())
